@@ -1,0 +1,33 @@
+"""How unevenly a key distribution loads the subtasks of a keyed operator."""
+
+import functools
+
+import numpy as np
+
+from jax_model.workload import Keys
+
+_KEY_GROUPS = 128
+_DRAWS = 64
+_MOST_KEYS_DRAWN = 1024
+
+
+@functools.lru_cache(maxsize=4096)
+def busiest_share(keys: Keys, parallelism: int) -> float:
+    """The expected share of the records that the busiest subtask gets, when keys hash at random."""
+    if parallelism == 1:
+        return 1.0
+    groups = _key_group_shares(keys, max(_KEY_GROUPS, parallelism))
+    first_of_subtask = -(-np.arange(parallelism) * groups.shape[1] // parallelism)
+    return float(np.add.reduceat(groups, first_of_subtask, axis=1).max(axis=1).mean())
+
+
+@functools.lru_cache(maxsize=256)
+def _key_group_shares(keys: Keys, key_groups: int) -> np.ndarray:
+    others = max(keys.count - len(keys.top_shares), 0)
+    remainder = max(1 - sum(keys.top_shares), 0.0)
+    drawn = others if others <= _MOST_KEYS_DRAWN else 0
+    shares = np.array([*keys.top_shares, *[remainder / max(others, 1)] * drawn])
+    groups = np.full((_DRAWS, key_groups), 0.0 if drawn else remainder / key_groups)
+    hashes = np.random.default_rng(0).integers(key_groups, size=(_DRAWS, len(shares)))
+    np.add.at(groups, (np.arange(_DRAWS)[:, None], hashes), shares)
+    return groups

@@ -1,0 +1,174 @@
+"""What a cost model is told about a job, its deployment and its hardware, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+
+class Kind(StrEnum):
+    SOURCE = "source"
+    SINK = "sink"
+    MAP = "map"
+    FLAT_MAP = "flat-map"
+    FILTER = "filter"
+    PROCESS = "process"
+    KEY_BY = "key-by"
+    REDUCE = "reduce"
+    WINDOW = "window"
+    CO_PROCESS = "co-process"
+    WATERMARKS = "watermarks"
+    ASYNC = "async"
+    UNKNOWN = "unknown"
+
+
+class Partitioning(StrEnum):
+    UNSPECIFIED = "unspecified"  # Forward between equal parallelisms, else rebalance.
+    FORWARD = "forward"
+    HASH = "hash"
+    REBALANCE = "rebalance"
+    SHUFFLE = "shuffle"
+    RESCALE = "rescale"
+    BROADCAST = "broadcast"
+    GLOBAL = "global"
+    CUSTOM = "custom"
+
+    def between(self, upstream_parallelism: int, downstream_parallelism: int) -> "Partitioning":
+        """The partitioning that Flink deploys."""
+        if self is not Partitioning.UNSPECIFIED:
+            return self
+        return Partitioning.FORWARD if upstream_parallelism == downstream_parallelism else Partitioning.REBALANCE
+
+
+class Workers(StrEnum):
+    """Which Python operators share an interpreter, and so a GIL."""
+
+    LOOPBACK = "loopback"
+    PER_SLOT = "per-slot"
+    PER_OPERATOR = "per-operator"
+
+
+@dataclass(frozen=True)
+class Window:
+    """`length` and `slide` are in seconds, or in records when `counted`. Zero means unknown."""
+
+    shape: str
+    counted: bool = False
+    length: float = 0.0
+    slide: float = 0.0
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a function spends on one input record when nothing competes with it."""
+
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    gil_seconds: float = 0.0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.wall_seconds + other.wall_seconds,
+            self.cpu_seconds + other.cpu_seconds,
+            self.gil_seconds + other.gil_seconds,
+        )
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A key distribution: the shares of the hottest keys, descending. The rest is spread thinly."""
+
+    count: int
+    top_shares: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One operator. `inflow` is its input records for each record of all the sources together."""
+
+    kind: Kind
+    python: bool = False
+    inflow: float = 1.0
+    selectivity: float = 1.0
+    cost: Cost = Cost()
+    output_bytes: float = 100.0
+    keys: Keys | None = None
+    window: Window | None = None
+    setup_seconds: float = 0.0
+    memory_bytes: float = 0.0
+
+
+@dataclass(frozen=True)
+class Link:
+    """An edge between two stages, by index.
+
+    `chainable` and `fusable` say whether Flink chains, and PyFlink fuses, its ends once they have the
+    same parallelism and slot sharing group.
+    """
+
+    upstream: int
+    downstream: int
+    partitioning: Partitioning = Partitioning.UNSPECIFIED
+    chainable: bool = True
+    fusable: bool = False
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A job. Each stage stands after its inputs."""
+
+    stages: tuple[Stage, ...]
+    links: tuple[Link, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a job is deployed. The tuples have an entry for each stage."""
+
+    parallelism: tuple[int, ...]
+    groups: tuple[str, ...]
+    workers: Workers = Workers.LOOPBACK
+    bundle_size: int = 1000
+    bundle_seconds: float = 1.0
+    buffer_timeout_seconds: float = 0.1
+
+    @property
+    def slots(self) -> int:
+        placed = list(zip(self.groups, self.parallelism, strict=True))
+        return sum(max(width for group, width in placed if group == name) for name in set(self.groups))
+
+
+@dataclass(frozen=True)
+class Host:
+    """`speed` is that of one core, in millions of iterations a second of a fixed Python loop."""
+
+    cores: float
+    memory_bytes: float
+    speed: float
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Seconds of each resource that one stage takes for each source record.
+
+    `thread` and `gil` are those of its busiest subtask; `cpu` is that of all its subtasks.
+    """
+
+    thread: float = 0.0
+    gil: float = 0.0
+    cpu: float = 0.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`throughput` is the highest total source rate, in records a second, that the layout sustains."""
+
+    throughput: float
+    demands: tuple[Demand, ...]
+
+
+class CostModel(Protocol):
+    def predict(self, workload: Workload, layouts: Sequence[Layout], host: Host) -> list[Prediction]: ...
+
+    def latency_seconds(self, workload: Workload, layout: Layout, host: Host, rate: float) -> float:
+        """The 95th percentile from source to the slowest sink, at `rate` source records a second."""

@@ -1,0 +1,1 @@
+"""Measures random training queries on real Flink."""

@@ -1,0 +1,1 @@
+"""Every py4j call, private PyFlink name and version difference."""

@@ -1,0 +1,134 @@
+"""Lays a copy of the job out as planned, and reads the result back before it may be submitted."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from jax_model.workload import Layout, Partitioning, Workers
+from pyflink_panda.errors import TuningError
+from pyflink_panda.flink import configuration as keys
+from pyflink_panda.flink.capture import Captured
+from pyflink_panda.flink.configuration import Configuration
+from pyflink_panda.flink.envelope import seal
+from pyflink_panda.flink.generation import Generated, generate, java_environment
+from pyflink_panda.flink.identity import keep_operator_ids
+from pyflink_panda.flink.java import flink_class, java_class
+from pyflink_panda.flink.transformations import Transformations, replace_function
+from pyflink_panda.graph import JobGraph
+from pyflink_panda.workers.link import Link
+
+# The mini-cluster's defaults.
+_MANAGED_MEGABYTES, _NETWORK_MEGABYTES = 128, 64
+_BUFFERS_PER_MEGABYTE, _BUFFERS_PER_CHANNEL, _BUFFERS_PER_GATE = 32, 4, 16
+
+
+@contextmanager
+def applied(captured: Captured, layout: Layout, outlives: bool = False) -> Iterator[Generated]:
+    """The stream graph to submit inside the block. The user's transformations are never changed.
+
+    The configuration is put back on leaving. `outlives` says that the job runs on after the block.
+    """
+    graph = captured.graph
+    configuration = Configuration(java_environment(captured.environment))
+    with configuration.restored(), ExitStack() as stack:
+        copy = captured.transformations.copy()
+        _set_parallelism(captured, copy, layout)
+        _configure(configuration, graph, layout)
+        if graph.workers is Workers.LOOPBACK and layout.workers is not Workers.LOOPBACK:
+            link = stack.enter_context(Link(imported_variables(graph)))
+            use_process_workers(configuration, link)
+            for operator_id, function in captured.functions.items():
+                node = copy.nodes[captured.nodes[operator_id]]
+                replace_function(node, seal(function.payload, link.address), configuration.java)
+        generated = generate(captured.environment, copy)
+        _read_back(captured, layout, generated)
+        keep_operator_ids(captured.as_written, generated)
+        yield generated
+        if outlives:
+            stack.pop_all()  # The link closes when the script ends.
+
+
+def imported_variables(graph: JobGraph) -> list[tuple[str, str]]:
+    return sorted({home for op in graph.operators if op.function for home in op.function.imported})
+
+
+def use_process_workers(configuration: Configuration, link: Link) -> None:
+    """Workers that run functions as loopback does: with the script's interpreter, and one hash seed."""
+    configuration.remove(keys.LOOPBACK_ADDRESS)
+    configuration.set("python.executable", sys.executable)
+    paths = [configuration.get("python.pythonpath"), link.import_folder]
+    configuration.set("python.pythonpath", os.pathsep.join(filter(None, paths)))
+    variables = java_class("java.util.HashMap")()
+    if (given := configuration.python_option("PYTHON_JOB_OPTIONS")) is not None:
+        variables.putAll(given)
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    variables.put("PYTHONHASHSEED", seed if seed.isdigit() else str(hash("seed") % (1 << 32)))
+    configuration.java.set(flink_class("python.PythonOptions").PYTHON_JOB_OPTIONS, variables)
+
+
+def _set_parallelism(captured: Captured, copy: Transformations, layout: Layout) -> None:
+    graph = captured.graph
+    regrouped = layout.groups != graph.as_written.groups
+    for operator, parallelism, group in zip(graph.operators, layout.parallelism, layout.groups, strict=True):
+        transformation = copy.nodes[captured.nodes[operator.id]].java
+        if parallelism != operator.parallelism:
+            transformation.setParallelism(parallelism)
+        if regrouped:
+            transformation.setSlotSharingGroup(group)
+    for node in copy.nodes.values():
+        if node.is_virtual:  # A key_by's helper takes its parallelism and group from whatever it follows.
+            feed = next(copy.feeds(node))
+            upstream = copy.nodes[feed.upstream].java
+            if upstream.getParallelism() != captured.transformations.nodes[feed.upstream].java.getParallelism():
+                node.java.setParallelism(upstream.getParallelism(), False)
+    for edge in graph.edges:
+        # Fused functions hand records on without encoding them as their declared type, so fusing two
+        # that were apart could change what the second one sees.
+        ends = [layout.parallelism[graph.position(at)] for at in (edge.upstream, edge.downstream)]
+        if edge.fusable and graph.deployed(edge) is not Partitioning.FORWARD and ends[0] == ends[1]:
+            head = flink_class("streaming.api.operators.ChainingStrategy").HEAD
+            copy.nodes[captured.nodes[edge.downstream]].java.setChainingStrategy(head)
+
+
+def _configure(configuration: Configuration, graph: JobGraph, layout: Layout) -> None:
+    written = graph.as_written
+    if layout.workers not in (written.workers, Workers.LOOPBACK):
+        configuration.set(keys.MANAGED_WORKERS, layout.workers is Workers.PER_SLOT)
+    if layout.bundle_size != written.bundle_size:
+        configuration.set(keys.BUNDLE_SIZE, layout.bundle_size)
+    if layout.bundle_seconds != written.bundle_seconds:
+        configuration.set(keys.BUNDLE_MILLISECONDS, round(layout.bundle_seconds * 1000))
+    if layout.buffer_timeout_seconds != written.buffer_timeout_seconds:
+        configuration.set(keys.BUFFER_TIMEOUT, f"{round(layout.buffer_timeout_seconds * 1000)} ms")
+
+    # A mini-cluster that lacks slots hangs, and one that lacks buffers fails. Its memory is split among
+    # the slots, so that grows with them.
+    wanted = {
+        keys.SLOTS: layout.slots,
+        "taskmanager.memory.managed.size": f"{_MANAGED_MEGABYTES * -(-layout.slots // written.slots)} mb",
+    }
+    if not any(key.startswith("taskmanager.memory.network.") for key in configuration.keys()):  # noqa: SIM118
+        network = f"{max(_NETWORK_MEGABYTES, _network_buffers(graph, layout) // _BUFFERS_PER_MEGABYTE + 1)} mb"
+        wanted |= {"taskmanager.memory.network.min": network, "taskmanager.memory.network.max": network}
+    for key, value in wanted.items():
+        if not configuration.has(key):
+            configuration.set(key, value)
+
+
+def _network_buffers(graph: JobGraph, layout: Layout) -> int:
+    total = 0
+    for edge in graph.edges:
+        senders, receivers = (layout.parallelism[graph.position(at)] for at in (edge.upstream, edge.downstream))
+        pointwise = edge.partitioning.between(senders, receivers) is Partitioning.FORWARD
+        total += _BUFFERS_PER_CHANNEL * senders * (1 if pointwise else receivers)
+        total += _BUFFERS_PER_GATE * (senders + receivers)
+    return total
+
+
+def _read_back(captured: Captured, layout: Layout, generated: Generated) -> None:
+    for operator, *planned in zip(captured.graph.operators, layout.parallelism, layout.groups, strict=True):
+        node = generated.placed[captured.nodes[operator.id]]
+        deployed = [node.getParallelism(), node.getSlotSharingGroup()]
+        if deployed != planned:
+            raise TuningError(f"Flink would deploy {operator.id} as {deployed}, not as the planned {planned}")

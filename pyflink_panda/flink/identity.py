@@ -1,0 +1,31 @@
+"""Keeps a tuned job's operator ids those of the job as written.
+
+State is saved under operator ids, and Flink generates them from how operators are chained, which
+parallelism changes. With the ids unchanged, a savepoint restores with any plan, and without PANDA.
+"""
+
+from pyflink_panda.errors import TuningError
+from pyflink_panda.flink.generation import Generated
+from pyflink_panda.flink.java import flink_class, set_field
+from pyflink_panda.flink.uids import uid_for
+
+
+def operator_ids(generated: Generated) -> dict[str, bytes]:
+    hasher = flink_class("streaming.api.graph.StreamGraphHasherV2")()
+    hashes = hasher.traverseStreamGraphAndGenerateHashes(generated.stream_graph)
+    return {name: bytes(hashes.get(node.getId())) for name, node in generated.named.items()}
+
+
+def keep_operator_ids(as_written: Generated, tuned: Generated) -> None:
+    """Stamps the stream nodes rather than the transformations, which covers a sink's writer and committer."""
+    wanted = operator_ids(as_written)
+    if operator_ids(tuned) == wanted:
+        return
+    for name, node in tuned.named.items():
+        if node.getTransformationUID() is None:
+            # A function that is no longer fused holds no state, but its generated id could be another's.
+            uid = uid_for(wanted[name]) if name in wanted else f"pyflink-panda/unfused/{name}"
+            set_field(node, "transformationUID", uid)
+    found = operator_ids(tuned)
+    if any(found[name] != wanted[name] for name in wanted.keys() & found.keys()):
+        raise TuningError("the tuned job's operator ids differ from those as written")

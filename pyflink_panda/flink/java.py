@@ -1,0 +1,101 @@
+"""Reflection on the JVM's objects, through py4j."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyflink.java_gateway import get_gateway
+
+from pyflink_panda.errors import TuningError
+
+Java = Any  # A py4j proxy.
+
+
+@functools.cache
+def java_class(name: str) -> Java:
+    """Looks the whole name up at once: py4j would ask the JVM about each package on the way."""
+    return getattr(get_gateway().jvm, name)
+
+
+def flink_class(name: str) -> Java:
+    return java_class("org.apache.flink." + name)
+
+
+def class_name(value: Java) -> str:
+    return str(value.getClass().getSimpleName())
+
+
+def items(collection: Java) -> list[Java]:
+    """py4j ends an iteration with a Java exception, which is slow; an array has a length."""
+    array = collection.toArray()
+    return [array[at] for at in range(len(array))]
+
+
+def java_list(values: list[Java]) -> Java:
+    result = java_class("java.util.ArrayList")()
+    for value in values:
+        result.add(value)
+    return result
+
+
+_fields: dict[str, dict[str, Java]] = {}
+
+
+def fields_of(value: Java) -> dict[str, Java]:
+    """The value's fields by name, private and inherited ones too."""
+    cls = value.getClass()
+    name = cls.getName()
+    if name not in _fields:
+        found: dict[str, Java] = {}
+        while cls is not None:
+            found = {field.getName(): field for field in cls.getDeclaredFields()} | found
+            cls = cls.getSuperclass()
+        _fields[name] = found
+    return _fields[name]
+
+
+def _field(value: Java, name: str) -> Java:
+    field = fields_of(value).get(name)
+    if field is None:
+        raise TuningError(f"this Flink's {class_name(value)} has no field {name}")
+    field.setAccessible(True)
+    return field
+
+
+def get_field(value: Java, name: str) -> Java:
+    return _field(value, name).get(value)
+
+
+def set_field(value: Java, name: str, content: Java) -> None:
+    _field(value, name).set(value, content)
+
+
+@contextmanager
+def swapped_field(value: Java, name: str, content: Java) -> Iterator[None]:
+    original = get_field(value, name)
+    set_field(value, name, content)
+    try:
+        yield
+    finally:
+        set_field(value, name, original)
+
+
+@functools.cache
+def _kryo() -> Java:
+    kryo = java_class("com.esotericsoftware.kryo.Kryo")()
+    kryo.setRegistrationRequired(False)
+    kryo.setInstantiatorStrategy(java_class("org.objenesis.strategy.StdInstantiatorStrategy")())
+    return kryo
+
+
+def shallow_copy(value: Java, **changed_fields: Java) -> Java:
+    """Transformations are neither cloneable nor serializable; the Kryo that Flink ships copies anything."""
+    copy = _kryo().copyShallow(value)
+    for name, content in changed_fields.items():
+        set_field(copy, name, content)
+    return copy
+
+
+def jvm_pid() -> int:
+    return int(java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getName().split("@")[0])

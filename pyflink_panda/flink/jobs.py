@@ -1,0 +1,25 @@
+"""Starts and stops a job that PANDA runs for its own measuring."""
+
+import contextlib
+from collections.abc import Iterator
+
+from py4j.protocol import Py4JError
+
+from pyflink_panda.flink.java import Java, java_class
+
+_STOP_SECONDS = 15
+
+
+@contextlib.contextmanager
+def running(java_environment: Java, stream_graph: Java) -> Iterator[Java]:
+    """Gives the future of the job's result, and cancels the job on leaving."""
+    job = java_environment.executeAsync(stream_graph)
+    result = job.getJobExecutionResult()
+    try:
+        yield result
+    finally:
+        # A mini-cluster shuts down with its job, after which even asking it to cancel fails.
+        with contextlib.suppress(Py4JError):
+            job.cancel()
+        with contextlib.suppress(Py4JError):
+            result.get(_STOP_SECONDS, java_class("java.util.concurrent.TimeUnit").SECONDS)

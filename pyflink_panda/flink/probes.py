@@ -1,0 +1,111 @@
+"""Puts a probe around a PyFlink function, in the pilot's worker."""
+
+import functools
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pyflink.datastream import OutputTag
+from pyflink.datastream.window import GlobalWindowSerializer, WindowOperationDescriptor
+
+from pyflink_panda.flink.entry_points import entry_points
+from pyflink_panda.flink.envelope import Call, join_script
+from pyflink_panda.workers.probe import Probe, bench_of
+from pyflink_panda.workers.report import MAIN_OUTPUT, Assignment
+
+
+@dataclass(frozen=True)
+class FlinkRecords:
+    """`output_type` is PyFlink's TypeInformation, or None where PyFlink cannot express it."""
+
+    output_type: Any
+    computes_keys: bool
+
+    def route(self, output: object) -> tuple[str, object]:
+        if isinstance(output, tuple) and len(output) == 2 and isinstance(output[0], OutputTag):
+            return output[0].tag_id, output[1]
+        return MAIN_OUTPUT, output
+
+    def key(self, record: Any) -> object | None:
+        return (record[0],) if self.computes_keys else None  # A key_by's helper emits Row(key, value).
+
+    def survives_encoding(self, record: object) -> bool:
+        from pyflink.fn_execution.coders import from_type_info  # Slow, and needed only in the worker.
+
+        try:
+            coder = from_type_info(self.output_type).get_impl()
+            decoded = coder.decode(coder.encode(record))
+            pickled = type(self.output_type).__name__ == "PickledBytesTypeInfo"
+            return pickled or bool(type(decoded) is type(record) and decoded == record)
+        except Exception:  # A record that is not of its declared type fails in any number of ways.
+            return False
+
+
+def probed(payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool) -> bytes:
+    return pickle.dumps(Call(_load, (payload, address, assignment, records, is_window)))
+
+
+_loaded: dict[str, object] = {}
+
+
+def _load(payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool) -> object:
+    """Flink 2.x unpickles some functions twice, to look at their type. Both times it gets the same one."""
+    if assignment.operator_id not in _loaded:
+        probe = Probe(bench_of(join_script(address)), assignment, records)
+        function = probe.load(payload, lambda adapter: entry_points(adapter).per_record)
+        _loaded[assignment.operator_id] = _window(probe, function) if is_window else _Probed(probe, function)
+    return _loaded[assignment.operator_id]
+
+
+class _Probed:
+    """Has the methods of every kind of PyFlink process function."""
+
+    def __init__(self, probe: Probe, function: Any) -> None:
+        self._probe, self._function = probe, function
+        for name in ("process_element", "process_element1", "process_element2", "process_broadcast_element"):
+            setattr(self, name, functools.partial(self._call, name, True))
+        self.on_timer = functools.partial(self._call, "on_timer", False)
+
+    def open(self, runtime_context: object) -> None:
+        if hasattr(self._function, "open"):
+            self._probe.set_up(lambda: self._function.open(runtime_context))
+
+    def close(self) -> None:
+        self._probe.finish()
+
+    def _call(self, name: str, is_record: bool, *arguments: object) -> list[object]:
+        return self._probe.call(lambda: getattr(self._function, name)(*arguments), is_record)
+
+
+def _window(probe: Probe, descriptor: Any) -> object:
+    """A window's work is done by PyFlink's `WindowOperator`, so that is what gets timed."""
+    _probe_window_operators()
+    if descriptor is None:  # Stopped while loading: any window will do, since the probe drops every record.
+        descriptor = WindowOperationDescriptor(None, None, 0, None, None, GlobalWindowSerializer(), None)
+    descriptor.internal_window_function = (probe, descriptor.internal_window_function)
+    return descriptor
+
+
+@functools.cache
+def _probe_window_operators() -> None:
+    from pyflink.fn_execution.datastream.process import operations
+
+    plain: Any = operations.WindowOperator
+
+    class ProbedWindowOperator:
+        def __init__(self, *arguments: Any) -> None:
+            (self._probe, function) = arguments[4]
+            self._operator = plain(*arguments[:4], function, *arguments[5:])
+
+        def open(self, *arguments: object) -> None:
+            self._probe.set_up(lambda: self._operator.open(*arguments))
+
+        def close(self) -> None:
+            self._probe.finish()
+
+        def __getattr__(self, name: str) -> Callable[..., object]:
+            step = getattr(self._operator, name)
+            return lambda *arguments: self._probe.call(lambda: step(*arguments), name == "process_element")
+
+    operations.WindowOperator = ProbedWindowOperator

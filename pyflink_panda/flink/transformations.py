@@ -1,0 +1,191 @@
+"""Flink's graph of transformations, and copies of it that can be changed and generated freely."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from jax_model.workload import Partitioning
+from pyflink_panda.errors import Declined
+from pyflink_panda.flink.java import (
+    Java,
+    class_name,
+    fields_of,
+    flink_class,
+    get_field,
+    items,
+    java_class,
+    java_list,
+    set_field,
+    shallow_copy,
+)
+
+_VIRTUAL = ("PartitionTransformation", "UnionTransformation", "SideOutputTransformation")
+_BROADCAST = ("PythonBroadcastStateTransformation", "PythonKeyedBroadcastStateTransformation")
+_INPUT_FIELDS = ("input", "input1", "input2", "regularInput", "broadcastInput")
+_PARTITIONERS = {
+    "ForwardPartitioner": Partitioning.FORWARD,
+    "KeyGroupStreamPartitioner": Partitioning.HASH,
+    "RebalancePartitioner": Partitioning.REBALANCE,
+    "ShufflePartitioner": Partitioning.SHUFFLE,
+    "RescalePartitioner": Partitioning.RESCALE,
+    "BroadcastPartitioner": Partitioning.BROADCAST,
+    "GlobalPartitioner": Partitioning.GLOBAL,
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """One transformation. A copy keeps the id of its original."""
+
+    id: int
+    java: Java
+    type: str
+    inputs: tuple[int, ...]
+
+    @property
+    def is_virtual(self) -> bool:
+        """It only describes the edges between others."""
+        return self.type in _VIRTUAL
+
+    @property
+    def is_broadcast(self) -> bool:
+        return self.type in _BROADCAST
+
+    @property
+    def operator(self) -> Java | None:
+        if "operatorFactory" not in fields_of(self.java):
+            return None
+        factory = self.java.getOperatorFactory()
+        return factory.getOperator() if "operator" in fields_of(factory) else None
+
+    @property
+    def function_info(self) -> Java | None:
+        """Where a DataStream operator holds its pickled Python function."""
+        if self.is_broadcast:
+            return self.java.getDataStreamPythonFunctionInfo()
+        operator = self.operator
+        is_python = operator is not None and "pythonFunctionInfo" in fields_of(operator)
+        return get_field(operator, "pythonFunctionInfo") if is_python else None
+
+    @property
+    def chaining_strategy(self) -> str:
+        holder = self.java.getOperatorFactory() if "operatorFactory" in fields_of(self.java) else self.java
+        strategy = holder.getChainingStrategy() if "getChainingStrategy" in dir(holder) else None
+        return "ALWAYS" if strategy is None else str(strategy.name())
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An operator's input, followed back through the virtual transformations."""
+
+    upstream: int
+    partitioning: Partitioning
+    side_output: str | None
+    through_union: bool
+
+
+@dataclass(frozen=True)
+class Transformations:
+    """`roots` are those that the environment lists. In `nodes`, each stands after its inputs."""
+
+    roots: tuple[int, ...]
+    nodes: Mapping[int, Node]
+
+    @staticmethod
+    def reachable_from(roots: Iterable[Java]) -> "Transformations":
+        pending = [(root.getId(), root) for root in roots]
+        listed = tuple(number for number, _ in pending)
+        found: dict[int, Node] = {}
+        while pending:
+            number, java = pending.pop()
+            if number not in found:
+                inputs = [(each.getId(), each) for each in items(java.getInputs())]
+                found[number] = Node(number, java, class_name(java), tuple(at for at, _ in inputs))
+                pending += inputs
+        ordered: dict[int, Node] = {}
+        waiting = sorted(found, reverse=True)
+        while waiting:
+            missing = [at for at in found[waiting[-1]].inputs if at not in ordered]
+            if missing:
+                waiting += missing
+            else:
+                number = waiting.pop()
+                ordered[number] = found[number]
+        return Transformations(listed, ordered)
+
+    @property
+    def physical(self) -> list[Node]:
+        return [node for node in self.nodes.values() if not node.is_virtual]
+
+    def feeds(self, node: Node) -> Iterator[Feed]:
+        pending = [Feed(at, Partitioning.UNSPECIFIED, None, False) for at in reversed(node.inputs)]
+        while pending:
+            feed = pending.pop()
+            source = self.nodes[feed.upstream]
+            if not source.is_virtual:
+                yield feed
+                continue
+            partitioning, tag = feed.partitioning, feed.side_output
+            if source.type == "PartitionTransformation" and partitioning is Partitioning.UNSPECIFIED:
+                partitioning = _PARTITIONERS.get(class_name(source.java.getPartitioner()), Partitioning.CUSTOM)
+            elif source.type == "SideOutputTransformation":
+                tag = source.java.getOutputTag().getId()
+            united = feed.through_union or source.type == "UnionTransformation"
+            pending += [Feed(at, partitioning, tag, united) for at in reversed(source.inputs)]
+
+    def copy(self, stand_ins: Mapping[int, Java] | None = None) -> "Transformations":
+        """Generating a stream graph rewires and fuses what it is given, so it is only ever given a copy.
+
+        With `stand_ins`, only what those feed is copied, and they replace the transformations of their ids.
+        """
+        copies: dict[int, Node] = {}
+        for node in self.nodes.values():
+            if stand_ins is not None and not node.inputs:
+                if node.id in stand_ins:
+                    copies[node.id] = Node(node.id, stand_ins[node.id], class_name(stand_ins[node.id]), ())
+            elif all(at in copies for at in node.inputs):
+                copies[node.id] = Node(node.id, _copied(node, copies), node.type, node.inputs)
+        return Transformations(tuple(at for at in self.roots if at in copies), copies)
+
+    def java_roots(self) -> Java:
+        return java_list([self.nodes[at].java for at in self.roots])
+
+
+def _copied(node: Node, copies: Mapping[int, Node]) -> Java:
+    original = node.java
+    fields = fields_of(original)
+    changed = {
+        name: copies[get_field(original, name).getId()].java for name in _INPUT_FIELDS if name in fields
+    }
+    if "inputs" in fields:
+        changed["inputs"] = java_list([copies[at].java for at in node.inputs])
+    elif len(changed) != len(node.inputs) or node.type == "CacheTransformation":
+        raise Declined(f"PANDA cannot copy a {node.type}")
+    if "inputStream" in fields:  # Sink V2 expands from this stream, not from its input.
+        changed["inputStream"] = shallow_copy(original.getInputStream(), transformation=changed["input"])
+    if "predecessorsCache" in fields:
+        changed["predecessorsCache"] = java_class("java.util.HashMap")()
+    memory_uses = java_class("java.util.HashSet")()
+    memory_uses.addAll(get_field(original, "managedMemorySlotScopeUseCases"))
+    changed["managedMemorySlotScopeUseCases"] = memory_uses
+    if node.is_broadcast:  # Its delegate collects configuration each time that it is generated.
+        factory = original.getOperatorFactory()
+        changed["delegateOperatorFactory"] = flink_class("util.InstantiationUtil").clone(factory)
+    elif node.function_info is not None:
+        factory = original.getOperatorFactory()
+        changed["operatorFactory"] = shallow_copy(factory, operator=shallow_copy(factory.getOperator()))
+    return shallow_copy(original, **changed)
+
+
+def replace_function(copy: Node, payload: bytes, configuration: Java) -> None:
+    """Gives a copied Python operator another pickled function, and the configuration to run under."""
+    info = copy.function_info
+    assert info is not None
+    function = flink_class("streaming.api.functions.python.DataStreamPythonFunction")(
+        bytearray(payload), info.getPythonFunction().getPythonEnv()
+    )
+    replaced = flink_class("streaming.api.functions.python.DataStreamPythonFunctionInfo")(
+        function, info.getFunctionType()
+    )
+    holder = copy.java if copy.is_broadcast else copy.operator
+    set_field(holder, "dataStreamPythonFunctionInfo" if copy.is_broadcast else "pythonFunctionInfo", replaced)
+    set_field(holder, "configuration" if copy.is_broadcast else "config", configuration)

@@ -1,0 +1,47 @@
+"""Digests of values and code that are the same in every process."""
+
+import hashlib
+import io
+import pickle
+from types import CodeType, FunctionType, ModuleType
+
+from pyflink_panda.functions.reach import Reach, attributes, codes
+
+
+class _Canonical(pickle.Pickler):
+    """Pickles for comparison only: sets in order, code by name, and Flink's own handles not at all."""
+
+    def persistent_id(self, value: object) -> object:
+        if isinstance(value, set | frozenset):
+            return "set " + " ".join(sorted(repr(v) if type(v) in (str, int) else digest(v) for v in value))
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, type | FunctionType):
+            return value.__qualname__
+        if str(type(value).__module__).startswith(("pyflink.fn_execution", "apache_beam")):
+            return "Flink"
+        return None
+
+
+def digest(value: object, _depth: int = 3) -> str:
+    stream = io.BytesIO()
+    pickler = _Canonical(stream, protocol=5)
+    pickler.fast = True  # No memo, so that equal values agree whether or not they are the same object.
+    try:
+        pickler.dump(value)
+    except Exception:  # Pickling runs the user's code, and gives up on locks, sockets and cycles.
+        parts = value if isinstance(value, dict) else attributes(value)
+        inner = [digest(part, _depth - 1) for part in list(parts.values())] if _depth else []
+        size = len(value) if isinstance(value, list | tuple | dict) else 0
+        stream = io.BytesIO(repr((type(value).__qualname__, size, inner)).encode())
+    return hashlib.sha256(stream.getbuffer()).hexdigest()[:16]
+
+
+def fingerprint(reached: Reach) -> str:
+    """Changes when the code or a value that it reads does, but not when it only moves in its file."""
+    instructions = [
+        (code.co_code, code.co_names, [const for const in code.co_consts if not isinstance(const, CodeType)])
+        for body in reached.bodies
+        for code in codes(body.function.__code__)
+    ]
+    return digest((instructions, [(variable.label, digest(variable.value)) for variable in reached.variables]))

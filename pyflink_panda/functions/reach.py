@@ -1,0 +1,219 @@
+"""Finds the user's code that a function can run, and the variables that outlive a call of it."""
+
+import dis
+import functools
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+)
+_MOST_ITEMS_SEARCHED = 100
+
+
+@dataclass(frozen=True)
+class Body:
+    """A Python function, and what its first parameter is bound to, if anything."""
+
+    function: FunctionType
+    instance: object = None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An attribute, closure cell, default argument or global.
+
+    `home` is the module and dotted name under which another process finds it. It is None for a
+    variable that is pickled together with the function.
+    """
+
+    label: str
+    value: object
+    home: tuple[str, str] | None = None
+
+
+@dataclass
+class Reach:
+    """Everything that the entry points can reach. `libraries` are the top-level packages that they name."""
+
+    bodies: list[Body] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)
+    libraries: set[str] = field(default_factory=set)
+
+
+def codes(code: CodeType) -> Iterator[CodeType]:
+    """The code, and that of the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes(constant)
+
+
+def free_values(function: FunctionType) -> dict[str, object]:
+    """The function's closure, by name."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            values[name] = cell.cell_contents
+        except ValueError:  # Not assigned yet.
+            continue
+    return values
+
+
+def default_values(function: FunctionType) -> dict[str, object]:
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+    return dict(defaults) | (function.__kwdefaults__ or {})
+
+
+def attributes(instance: object) -> dict[str, Any]:
+    """An instance's own attributes, read without running its properties."""
+    slots = {
+        name: member
+        for cls in type(instance).__mro__
+        if "__slots__" in vars(cls)
+        for name, member in vars(cls).items()
+        if inspect.ismemberdescriptor(member)
+    }
+    own = dict(getattr(instance, "__dict__", {}))
+    return own | {name: getattr(instance, name) for name in slots if hasattr(instance, name)}
+
+
+def is_imported(module_name: str | None) -> bool:
+    """Whether cloudpickle refers to this module's members by name, rather than copying them."""
+    return module_name != "__main__" and module_name in sys.modules
+
+
+def reach(entries: Iterable[Callable[..., Any]]) -> Reach:
+    entries = list(entries)
+    walk = _Walk({_package_of(entry) for entry in entries} - set(sys.stdlib_module_names))
+    for entry in entries:
+        walk.visit(entry)
+    walk.follow_attributes()
+    return walk.found
+
+
+def _package_of(value: object) -> str:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return name.partition(".")[0] if isinstance(name, str) else "builtins"
+
+
+class _Walk:
+    """Follows globals and closures exactly, and attributes by name.
+
+    Which object an attribute is read from is not known before the code runs. So a member of any
+    reached object, class or module counts as reached once any reached code uses its name.
+    """
+
+    def __init__(self, entry_packages: set[str]) -> None:
+        self.found = Reach()
+        self._entry_packages = entry_packages
+        self._names = {"__call__", "__getitem__", "__setitem__", "__contains__", "__next__", "__enter__"}
+        self._owners: list[object] = []
+        self._seen: dict[tuple[int, object], object] = {}
+
+    def visit(self, value: object, instance: object = None) -> None:
+        if isinstance(value, str | bytes | int | float | None) or not self._first(value, id(instance)):
+            return
+        if isinstance(value, MethodType):
+            self.visit(value.__self__)
+            self.visit(value.__func__, value.__self__)
+        elif isinstance(value, functools.partial):
+            self.visit(value.func)
+            for name, argument in [*enumerate(value.args), *value.keywords.items()]:
+                self._variable(f"argument {name}", argument)
+        elif isinstance(value, staticmethod | classmethod):
+            self.visit(value.__func__, instance if isinstance(value, classmethod) else None)
+        elif isinstance(value, property):
+            self.visit(value.fget, instance)
+        elif isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS_SEARCHED:
+            for item in value.values() if isinstance(value, dict) else value:
+                self.visit(item)
+        elif not self._is_users(value):
+            self.found.libraries.add(_package_of(value if _is_code(value) else type(value)))
+            if callable(value):
+                self.visit(inspect.getattr_static(value, "__wrapped__", None), instance)
+        elif isinstance(value, FunctionType):
+            self._function(value, instance)
+        else:
+            self._owners.append(value)
+
+    def follow_attributes(self) -> None:
+        done = -1
+        while done != len(self._seen):
+            done = len(self._seen)
+            for owner in list(self._owners):
+                self._members(owner)
+
+    def _first(self, value: object, aspect: object) -> bool:
+        known = (id(value), aspect) in self._seen
+        self._seen[id(value), aspect] = value  # Held, so that its id is not used again.
+        return not known
+
+    def _is_users(self, value: object) -> bool:
+        code = value if _is_code(value) else type(value)
+        package = _package_of(code)
+        if package == "__main__" or package in self._entry_packages:
+            return True
+        name = code.__name__ if isinstance(code, ModuleType) else getattr(code, "__module__", "")
+        if name not in sys.modules:
+            return package not in sys.stdlib_module_names
+        path = getattr(sys.modules[name], "__file__", None)
+        return bool(path) and not str(path).startswith(_LIBRARY_FOLDERS) and package != "pyflink_panda"
+
+    def _function(self, function: FunctionType, instance: object) -> None:
+        self.found.bodies.append(Body(function, instance))
+        names = sorted({name for code in codes(function.__code__) for name in code.co_names})
+        self._names.update(names)
+        for name, value in (free_values(function) | default_values(function)).items():
+            # A decorator's closure holds the method that it wraps.
+            self._variable(name, value, instance=instance if isinstance(value, FunctionType) else None)
+        module = function.__globals__.get("__name__", "")
+        shared = is_imported(module) and vars(sys.modules[module]) is function.__globals__
+        for name in names:
+            if name in function.__globals__ and not name.startswith("__"):
+                self._variable(name, function.__globals__[name], (module, name) if shared else None)
+        for code in codes(function.__code__):
+            for name in (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"):
+                self.found.libraries.add(name.partition(".")[0])
+                self.visit(sys.modules.get(name))
+
+    def _members(self, owner: object) -> None:
+        if isinstance(owner, ModuleType):
+            for name in sorted(self._names & vars(owner).keys()):
+                if not name.startswith("__") and self._first(owner, name):
+                    home = (owner.__name__, name) if is_imported(owner.__name__) else None
+                    self._variable(f"{owner.__name__}.{name}", vars(owner)[name], home)
+            return
+        if not isinstance(owner, type):
+            for name, value in attributes(owner).items():
+                if not name.startswith("__") and self._first(owner, name):
+                    self._variable(f"self.{name}", value)
+        for cls in (owner if isinstance(owner, type) else type(owner)).__mro__:
+            importable = is_imported(cls.__module__) and "<locals>" not in cls.__qualname__
+            for name in sorted(self._names & vars(cls).keys()) if self._is_users(cls) else ():
+                member = vars(cls)[name]
+                if hasattr(type(member), "__get__"):
+                    self.visit(member, owner)
+                elif not name.startswith("__") and self._first(cls, name):
+                    home = (cls.__module__, f"{cls.__qualname__}.{name}") if importable else None
+                    self._variable(f"{cls.__name__}.{name}", member, home)
+
+    def _variable(
+        self, label: str, value: object, home: tuple[str, str] | None = None, instance: object = None
+    ) -> None:
+        if not _is_code(value):
+            self.found.variables.append(Variable(label, value, home))
+        self.visit(value, instance)
+
+
+def _is_code(value: object) -> bool:
+    return isinstance(value, type | ModuleType) or inspect.isroutine(value)

@@ -1,0 +1,194 @@
+"""Finds state that a function keeps outside Flink: in attributes, closures, defaults or globals."""
+
+import ast
+import dis
+import inspect
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+
+from pyflink_panda.functions.reach import Body, attributes, codes, default_values, free_values, is_imported
+from pyflink_panda.functions.syntax import Definition, definition_of
+
+_MUTATING_METHODS = frozenset(
+    {"add", "append", "appendleft", "clear", "difference_update", "discard", "extend", "extendleft", "insert"}
+    | {"move_to_end", "pop", "popitem", "popleft", "remove", "rotate", "setdefault", "subtract", "update"}
+    | {"fit", "learn_one", "partial_fit", "put_nowait", "reverse", "sort", "intersection_update"}
+)
+_MUTATING_FUNCTIONS = frozenset(
+    {"heappop", "heappush", "heappushpop", "heapreplace", "insort", "next", "setattr", "shuffle"}
+)
+_PART_GETTERS = frozenset({"get", "setdefault"})
+_FLINK_HANDLES = frozenset(
+    {"get_state", "get_list_state", "get_map_state", "get_reducing_state", "get_aggregating_state"}
+    | {"counter", "distribution", "meter"}
+)
+
+
+@dataclass(frozen=True)
+class Write:
+    """`shared` state lives in a module or class, where other operators and the script itself can see it."""
+
+    label: str
+    shared: bool = False
+
+
+def writes(body: Body) -> list[Write]:
+    """What a call of this one function may leave changed. Loading something on first use does not count."""
+    if body.function.__name__ in ("__init__", "__post_init__"):
+        return []  # It fills a new object.
+    definition = definition_of(body.function.__code__)
+    if definition is None:
+        return [Write(f"{body.function.__name__} (its source is not at hand)")] if _may_write(body) else []
+    return list(dict.fromkeys(_Scope(body, definition).writes()))
+
+
+def _may_write(body: Body) -> bool:
+    return any(
+        instruction.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR")
+        or (instruction.opcode in dis.hasname and instruction.argval in _MUTATING_METHODS | _MUTATING_FUNCTIONS)
+        for code in codes(body.function.__code__)
+        for instruction in dis.get_instructions(code)
+    )
+
+
+def _called_name(node: ast.AST | None) -> str | None:
+    if not isinstance(node, ast.Call):
+        return None
+    return getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+
+
+def _flink_handles(instance: object) -> set[str]:
+    """The attributes to which any method assigns Flink's state or metrics."""
+    handles = set()
+    for cls in type(instance).__mro__:
+        for method in vars(cls).values():
+            definition = definition_of(method.__code__) if isinstance(method, FunctionType) else None
+            for node in ast.walk(definition) if definition else ():
+                if isinstance(node, ast.Assign | ast.AnnAssign) and _called_name(node.value) in _FLINK_HANDLES:
+                    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                        handles.update(at.attr for at in ast.walk(target) if isinstance(at, ast.Attribute))
+    return handles
+
+
+class _Scope:
+    """Resolves the names in one function to the variables that outlive its calls."""
+
+    def __init__(self, body: Body, definition: Definition) -> None:
+        self._body = body
+        self._nodes = list(ast.walk(definition))
+        code = body.function.__code__
+        self._self = code.co_varnames[0] if body.instance is not None and code.co_argcount else None
+        self._locals = {name for inner in codes(code) for name in (*inner.co_varnames, *inner.co_cellvars)}
+        self._imported = {(n.asname or n.name).partition(".")[0] for n in self._nodes if isinstance(n, ast.alias)}
+        self._handles = _flink_handles(body.instance)
+        self._aliases = {
+            name: Write(name) for name, value in default_values(body.function).items() if _is_mutable(value)
+        }
+        for node in self._nodes:
+            if isinstance(node, ast.Assign) and (held := self._holder(node.value)):
+                self._aliases.update({name.id: held for name in node.targets if isinstance(name, ast.Name)})
+
+    def writes(self) -> Iterator[Write]:
+        loading = {inner for node in self._nodes if self._loads_once(node) for inner in ast.walk(node)}
+        for node in self._nodes:
+            changed = None if node in loading else self._changed_by(node)
+            if changed is not None and (write := self._holder(changed)):
+                yield write
+
+    def _changed_by(self, node: ast.AST) -> ast.expr | None:
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            return None if isinstance(node, ast.Name) and node.id in self._locals else node
+        if isinstance(node, ast.Call):
+            name = _called_name(node)
+            if name in _MUTATING_FUNCTIONS and node.args:
+                return node.args[0]
+            if name in _MUTATING_METHODS and isinstance(node.func, ast.Attribute):
+                return None if self._is_namespace(node.func.value) else node.func.value
+        return None
+
+    def _is_namespace(self, node: ast.expr) -> bool:
+        """`np.add(...)` and `self.update(...)` name a function; they change no container."""
+        if isinstance(node, ast.Attribute) and isinstance(owner := self._global(node.value), ModuleType):
+            return isinstance(vars(owner).get(node.attr), ModuleType)
+        if isinstance(node, ast.Name) and node.id == self._self:
+            return not isinstance(self._body.instance, list | dict | set)
+        return isinstance(self._global(node), ModuleType | type)
+
+    def _global(self, node: ast.expr) -> object:
+        if not isinstance(node, ast.Name):
+            return None
+        if node.id in self._locals:
+            return sys.modules.get(node.id) if node.id in self._imported else None
+        return free_values(self._body.function).get(node.id, self._body.function.__globals__.get(node.id))
+
+    def _holder(self, node: ast.expr) -> Write | None:
+        """The long-lived variable that `node` is, or is a part of."""
+        member = None
+        while not isinstance(node, ast.Name):
+            if isinstance(node, ast.Attribute):
+                member, node = node.attr, node.value
+            elif isinstance(node, ast.Subscript):
+                member, node = None, node.value
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+                if node.func.attr not in _PART_GETTERS or self._is_namespace(node.func.value):
+                    return None
+                member, node = None, node.func.value
+            elif isinstance(node, ast.Call) and _called_name(node) == "type" and node.args:
+                of_self = getattr(node.args[0], "id", None) == self._self
+                return Write(f"type({self._self}).{member}", shared=True) if of_self else None
+            else:
+                return None
+        if node.id == self._self:
+            return self._attribute(member)
+        value = self._global(node)
+        if isinstance(value, ModuleType | type | FunctionType):
+            return Write(f"{node.id}.{member}", shared=True) if member else None
+        if node.id in self._locals:
+            return self._aliases.get(node.id)
+        function = self._body.function
+        module = function.__globals__.get("__name__")
+        return Write(node.id, shared=node.id not in function.__code__.co_freevars and is_imported(module))
+
+    def _attribute(self, name: str | None) -> Write | None:
+        instance = self._body.instance
+        if name in self._handles:
+            return None
+        if name is None:
+            return Write("self")
+        of_class = name not in attributes(instance) and _is_mutable(inspect.getattr_static(instance, name, None))
+        return Write(f"self.{name}", shared=of_class or isinstance(instance, type))
+
+    def _loads_once(self, node: ast.AST) -> bool:
+        """Matches `if self.model is None: self.model = load()`, where no record takes part."""
+        if not isinstance(node, ast.If) or node.orelse:
+            return False
+        inside = list(ast.walk(node))
+        names = [name for name in inside if isinstance(name, ast.Name)]
+        own = {name.id for name in names if isinstance(name.ctx, ast.Store)} | self._imported | {self._self}
+        exits = ast.Return | ast.Yield | ast.YieldFrom | ast.Raise | ast.Continue | ast.Break | ast.AugAssign
+        if any(isinstance(part, exits) for part in inside) or {n.id for n in names} & (self._locals - own):
+            return False
+        tested = _tested_for_absence(node.test)
+        return any(
+            isinstance(part, ast.Assign)
+            and isinstance(part.value, ast.Call)
+            and ast.unparse(part.targets[0]) == tested
+            for part in inside
+        )
+
+
+def _tested_for_absence(test: ast.expr) -> str | None:
+    match test:
+        case ast.Compare(left=left, ops=[ast.Is()], comparators=[ast.Constant(value=None)]):
+            return ast.unparse(left)
+        case ast.UnaryOp(ast.Not(), ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))])):
+            return f"{ast.unparse(owner)}.{name}"
+        case ast.UnaryOp(ast.Not(), operand):
+            return ast.unparse(operand)
+    return None
+
+
+def _is_mutable(value: object) -> bool:
+    return not isinstance(value, str | bytes | int | float | tuple | frozenset | None)

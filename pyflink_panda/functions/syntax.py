@@ -1,0 +1,37 @@
+"""Finds a function's syntax tree."""
+
+import ast
+import functools
+import linecache
+from types import CodeType
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def definition_of(code: CodeType) -> Definition | None:
+    """None when the source is gone, or no longer matches the code."""
+    candidates = [
+        node
+        for node in _definitions("".join(linecache.getlines(code.co_filename)))
+        if getattr(node, "name", "<lambda>") == code.co_name and _first_line(node) == code.co_firstlineno
+    ]
+    if len(candidates) > 1:  # Lambdas on one line: take the innermost that holds every instruction.
+        starts = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
+        candidates = [node for node in candidates if starts and all(_holds(node, at) for at in starts)][-1:]
+    return candidates[0] if candidates else None
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(source: str) -> list[Definition]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition)]
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _first_line(node: Definition) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
+
+
+def _holds(node: Definition, position: tuple[int, int]) -> bool:
+    return (node.lineno, node.col_offset) <= position < (node.end_lineno or 0, node.end_col_offset or 0)

@@ -1,0 +1,89 @@
+"""What a rule can demand, and the freedom that all demands together leave."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pyflink_panda.graph import JobGraph
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile.values import Profile
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The operator keeps its parallelism as written. `lift` holds the flags with which a user may vouch."""
+
+    operator: str
+    reason: str
+    lift: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cap:
+    operator: str
+    most: int
+    reason: str
+    lift: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tie:
+    """Two operators of equal parallelism stay equal."""
+
+    operator: str
+    other: str
+    reason: str
+    lift: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class KeepWorkers:
+    """The job's functions stay in the processes that they run in as written, for this operator's sake."""
+
+    operator: str
+    reason: str
+    lift: tuple[str, ...] = ()
+
+
+Limit = Pin | Cap | Tie | KeepWorkers
+
+
+@dataclass(frozen=True)
+class Facts:
+    graph: JobGraph
+    profile: Profile
+    options: Options
+
+
+Rule = Callable[[Facts], Iterator[Limit]]
+
+
+@dataclass(frozen=True)
+class Class:
+    """Operators that take one parallelism together, from `least` to `most`, and the limits that say so."""
+
+    members: tuple[str, ...]
+    least: int
+    most: int | None
+    limits: tuple[Limit, ...]
+
+
+def classes_of(graph: JobGraph, limits: Sequence[Limit]) -> list[Class]:
+    together = {operator.id: [operator.id] for operator in graph.operators}
+    for tie in limits:
+        if isinstance(tie, Tie) and together[tie.operator] is not together[tie.other]:
+            merged = together[tie.operator] + together[tie.other]
+            together.update(dict.fromkeys(merged, merged))
+    distinct = dict.fromkeys(tuple(sorted(members, key=graph.position)) for members in together.values())
+    return [_class(graph, members, (x for x in limits if x.operator in members)) for members in distinct]
+
+
+def _class(graph: JobGraph, members: tuple[str, ...], limits: Iterable[Limit]) -> Class:
+    own = tuple(limit for limit in limits if not isinstance(limit, KeepWorkers))
+    if any(isinstance(limit, Pin) for limit in own):
+        return Class(members, graph[members[0]].parallelism, graph[members[0]].parallelism, own)
+    return Class(members, 1, min((limit.most for limit in own if isinstance(limit, Cap)), default=None), own)
+
+
+def hint_flag(graph: JobGraph, operator_id: str, hint: str) -> str:
+    """Names the operator by its id, which is unique and safe to paste into a shell."""
+    return f"--panda-hint {graph.shown_as(operator_id).id}.{hint}"

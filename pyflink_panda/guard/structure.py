@@ -1,0 +1,94 @@
+"""Rules that follow from how the job is wired."""
+
+from collections.abc import Iterator
+
+from jax_model.workload import Kind, Partitioning
+from pyflink_panda.guard.limits import Cap, Facts, Limit, Pin, Tie
+
+# Unless it is set, Flink derives an operator's max parallelism from its parallelism: 128 up to here.
+_MOST_AT_DEFAULT_KEY_GROUPS = 85
+
+
+def broadcasts_and_custom_routes(facts: Facts) -> Iterator[Limit]:
+    """With these, which records a subtask gets depends on how many subtasks there are."""
+    for edge in facts.graph.edges:
+        if edge.partitioning is Partitioning.BROADCAST:
+            yield Pin(edge.downstream, "each of its subtasks gets every broadcast record")
+        elif edge.partitioning in (Partitioning.CUSTOM, Partitioning.GLOBAL):
+            yield Pin(edge.downstream, f"a {edge.partitioning} partitioner picks its subtasks")
+        elif edge.partitioning is Partitioning.RESCALE:
+            yield Pin(edge.upstream, "rescale() pairs its subtasks with the next operator's")
+            yield Pin(edge.downstream, "rescale() pairs its subtasks with the previous operator's")
+
+
+def non_parallel_operators(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if operator.max_parallelism == 1:
+            yield Pin(operator.id, "cannot run in parallel")
+
+
+def users_own_pins(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if operator.pinned_by_user:
+            yield Pin(operator.id, "the job sets its parallelism")
+
+
+def sources_and_sinks(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if operator.kind is Kind.SINK:
+            yield Pin(operator.id, "a sink stays as written")
+        elif operator.source and operator.hints.partitions:
+            yield Cap(operator.id, operator.hints.partitions, f"has {operator.hints.partitions} partitions")
+        elif operator.source:
+            yield Pin(operator.id, "a source stays as written")
+
+
+def unmodelled_operators(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if operator.kind is Kind.UNKNOWN:
+            yield Pin(operator.id, "PANDA does not know this kind of operator")
+        elif operator.kind is Kind.ASYNC:
+            yield Pin(operator.id, "an async function's capacity counts for each subtask")
+
+
+def forward_edges(facts: Facts) -> Iterator[Limit]:
+    """Flink refuses a forward edge between unequal parallelisms."""
+    for edge in facts.graph.edges:
+        if edge.partitioning is Partitioning.FORWARD:
+            yield Tie(edge.downstream, edge.upstream, "a forward edge joins them")
+
+
+def helpers(facts: Facts) -> Iterator[Limit]:
+    graph = facts.graph
+    for helper in graph.operators:
+        if helper.serves and helper.parallelism == graph[helper.serves].parallelism:
+            yield Tie(helper.id, helper.serves, "it is part of that operator")
+        elif helper.serves:
+            yield Pin(helper.id, "a helper of PyFlink's stays as written")
+
+
+def key_groups(facts: Facts) -> Iterator[Limit]:
+    """Keyed state does not restore under another max parallelism, so that must never change."""
+    for operator in facts.graph.operators:
+        if operator.max_parallelism:
+            yield Cap(operator.id, operator.max_parallelism, f"its max parallelism is {operator.max_parallelism}")
+        elif operator.parallelism > _MOST_AT_DEFAULT_KEY_GROUPS:
+            yield Pin(operator.id, "another parallelism could change its max parallelism")
+        else:
+            yield Cap(operator.id, _MOST_AT_DEFAULT_KEY_GROUPS, "more would change its max parallelism")
+
+
+def key_counts(facts: Facts) -> Iterator[Limit]:
+    graph = facts.graph
+    for operator in (operator for operator in graph.operators if operator.keyed):
+        selectors = [graph[edge.upstream].function for edge in graph.inputs(operator.id)]
+        if all(selector and selector.constant_key for selector in selectors):
+            yield Cap(operator.id, 1, "all of its records have one key")
+        elif operator.hints.keys:
+            yield Cap(operator.id, operator.hints.keys, f"has {operator.hints.keys} keys")
+
+
+def hinted_caps(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if most := operator.hints.max_parallelism:
+            yield Cap(operator.id, most, f"a hint allows {most} at most")

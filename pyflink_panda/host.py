@@ -1,0 +1,28 @@
+"""The machine that a local job runs on."""
+
+import os
+import time
+
+import psutil
+
+from jax_model.workload import Host
+
+_ITERATIONS = 100_000
+_TRIES = 7
+
+
+def local_host(speed: float | None = None) -> Host:
+    """Its memory is what is free now. `speed` is measured unless given."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Host(cores, psutil.virtual_memory().available, speed or core_speed())
+
+
+def core_speed() -> float:
+    """Millions of iterations a second of a fixed Python loop: the median of a few tries."""
+    seconds = []
+    for _ in range(_TRIES):
+        start, total = time.thread_time(), 0
+        for number in range(_ITERATIONS):
+            total += number & 7
+        seconds.append(time.thread_time() - start)
+    return _ITERATIONS / sorted(seconds)[_TRIES // 2] / 1e6

@@ -1,0 +1,57 @@
+"""Hints: what the user knows about an operator and PANDA cannot see."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pyflink_panda.options import quantities
+
+# Hints travel inside a pickled function under this attribute, as a plain dict, so that a Python worker
+# can load the function without PANDA.
+FUNCTION_ATTRIBUTE = "__panda_hints__"
+
+
+class Hints(NamedTuple):
+    """Times are in seconds for each record, and `memory` is in bytes for each subtask."""
+
+    cost: float | None = None
+    wait: float | None = None
+    selectivity: float | None = None
+    keys: int | None = None
+    partitions: int | None = None
+    memory: float | None = None
+    max_parallelism: int | None = None
+    stateless: bool = False
+    unordered: bool = False
+    pilot: str | None = None
+
+    @property
+    def state_the_time(self) -> bool:
+        return self.cost is not None or self.wait is not None
+
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    "cost": quantities.seconds,
+    "wait": quantities.seconds,
+    "selectivity": quantities.ratio,
+    "keys": quantities.count,
+    "partitions": quantities.count,
+    "memory": quantities.size,
+    "max_parallelism": quantities.count,
+    "stateless": quantities.switch,
+    "unordered": quantities.switch,
+    "pilot": quantities.one_of("live", "off"),
+}
+
+
+def read_hints(given: Mapping[str, object]) -> dict[str, Any]:
+    """Checked values, keyed by the fields of `Hints`."""
+    values = {}
+    for spelling, value in given.items():
+        key = str(spelling).strip().replace("-", "_")
+        if key not in _READERS:
+            raise ValueError(f"unknown key {spelling!r}: {quantities.alternatives(key, _READERS)}")
+        try:
+            values[key] = _READERS[key](value)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+    return values

@@ -1,0 +1,135 @@
+"""Every option, with how its value is read."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from pyflink_panda.errors import OptionError
+from pyflink_panda.options import quantities
+from pyflink_panda.options.hints import read_hints
+
+Settings = dict[str, Any]  # The checked values that one place gave, keyed by the fields of `Options`.
+
+
+class Options(NamedTuple):
+    rate: float | Mapping[str, float] | None = None
+    slots: int | None = None
+    utilization: float = 0.7
+    order: str = "keyed"
+    pilot: str = "safe"
+    hint: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
+    dry_run: bool = False
+    save: Path | None = None
+    on_error: str = "run"
+
+
+class Option(NamedTuple):
+    name: str
+    read: Callable[[Any], Any]
+    help: str
+    repeatable: bool = False
+
+    @property
+    def key(self) -> str:
+        return "panda." + self.name.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.key.replace(".", "-")
+
+    @property
+    def variable(self) -> str:
+        return "PANDA_" + self.name.upper()
+
+    def checked(self, value: object, spelling: str) -> Any:
+        try:
+            return self.read(value)
+        except ValueError as error:
+            raise OptionError(f"{spelling}: {error}") from None
+
+
+def _assignments(value: object, form: str) -> list[tuple[str, Any]]:
+    """The pairs of a dict, of a list of `NAME=VALUE`, or of several of those in one string."""
+    if isinstance(value, Mapping):
+        return [(str(name), item) for name, item in value.items()]
+    pairs = []
+    for text in value if isinstance(value, list | tuple) else [value]:
+        # A comma separates only where it follows a value, and does not group that value's digits.
+        for item in re.sub(r"(=(?:[^,;=]|,\d{3}\b)*)[,;]", "\\1\n", str(text)).strip().split("\n"):
+            name, equals, assigned = item.rpartition("=")
+            if not equals or not name.strip():
+                raise ValueError(f"expected {form}, got {item!r}")
+            pairs.append((name.strip(), assigned))
+    return pairs
+
+
+def _rates(value: object) -> float | dict[str, float]:
+    given = value if isinstance(value, list | tuple) else [value]
+    if not given or value == {}:
+        raise ValueError("expected a rate, got nothing")
+    if not any(isinstance(item, Mapping) or "=" in str(item) for item in given):
+        return [quantities.rate(item) for item in given][-1]
+    return {source: quantities.rate(item) for source, item in _assignments(value, "SOURCE=RATE")}
+
+
+def _hints(value: object) -> dict[str, dict[str, Any]]:
+    hints: dict[str, dict[str, Any]] = {}
+    for name, item in _assignments(value, "TARGET.KEY=VALUE"):
+        target, _, key = (name, "", "") if isinstance(item, Mapping) else name.rpartition(".")
+        if not target:
+            raise ValueError(f"expected TARGET.KEY=VALUE, got {f'{name}={item}'!r}")
+        hints.setdefault(target, {}).update(read_hints(item if isinstance(item, Mapping) else {key: item}))
+    return hints
+
+
+def _file_to_write(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value).strip():
+        raise ValueError(f"expected a file's path, got {value!r}")
+    path = Path(value).expanduser().absolute()
+    if path.is_dir():
+        raise ValueError(f"{str(path)!r} is a folder, not a file")
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {str(path.parent)!r} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ValueError(f"{str(path)!r} cannot be written")
+    return path
+
+
+OPTIONS = (
+    Option("rate", _rates, "source records a second to sustain: in all, or SOURCE=RATE", repeatable=True),
+    Option("slots", quantities.count, "most task slots to use"),
+    Option("utilization", quantities.fraction, "how busy the busiest resource may be at the rate (0.7)"),
+    Option("order", quantities.one_of("keyed", "strict", "any"), "order to keep: keyed, strict or any"),
+    Option("pilot", quantities.one_of("safe", "live", "off"), "how functions are measured: safe, live or off"),
+    Option("hint", _hints, "TARGET.KEY=VALUE, such as enrich.wait=20ms", repeatable=True),
+    Option("dry_run", quantities.switch, "print the plan and end the script, without submitting"),
+    Option("save", _file_to_write, "write the plan to this JSON file"),
+    Option("on_error", quantities.one_of("run", "fail"), "if PANDA fails: run the job as written, or fail"),
+)
+
+
+def read_settings(given: Mapping[str, object], spell: Callable[[Option], str]) -> Settings:
+    """Checks values that are keyed by one spelling of their options. None stands for not given."""
+    known = {spell(option): option for option in OPTIONS}
+    for spelling in given:
+        if spelling not in known:
+            raise OptionError(f"unknown option {spelling!r}: {quantities.alternatives(spelling, known)}")
+    return {
+        known[spelling].name: known[spelling].checked(value, spelling)
+        for spelling, value in given.items()
+        if value is not None
+    }
+
+
+def combine(*weakest_first: Settings) -> Options:
+    """The strongest place wins an option. Hints add up, and the strongest wins each target's key."""
+    values: Settings = {}
+    hints: dict[str, dict[str, Any]] = {}
+    for settings in weakest_first:
+        values.update(settings)
+        for target, keys in settings.get("hint", {}).items():
+            hints.setdefault(target, {}).update(keys)
+    return Options(**values | {"hint": hints})

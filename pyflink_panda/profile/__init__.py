@@ -1,0 +1,1 @@
+"""What each operator costs: from the pilot, from hints, or estimated."""

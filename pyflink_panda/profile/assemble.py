@@ -1,0 +1,89 @@
+"""Joins the pilot's reports, the user's hints and the estimates into one profile."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from jax_model.workload import Cost, Keys
+from pyflink_panda.graph import JobGraph, Operator, Origin
+from pyflink_panda.profile.estimate import estimate
+from pyflink_panda.profile.values import Basis, OperatorProfile, Profile
+from pyflink_panda.workers.report import MAIN_OUTPUT, Report
+
+_HOT_KEYS = 32
+_UNKNOWN_KEYS = Keys(1000)
+
+
+def assemble(graph: JobGraph, reports: Mapping[str, Report] | None) -> Profile:
+    """`reports` is None when no pilot ran."""
+    profile = {}
+    for operator in graph.operators:
+        found = estimate(graph, operator)
+        report = (reports or {}).get(operator.id)
+        obstacle = "no pilot ran" if reports is None else _obstacle(graph, operator, reports)
+        if report:
+            found = replace(found, state=report.state, encodes=report.encodes, crashed=report.crashed)
+        if report and not obstacle:
+            found = _measured(found, operator, report)
+        elif operator.function:
+            found = replace(found, unmeasured_because=obstacle)
+        if operator.keyed:
+            found = replace(found, keys=_keys(graph, operator, reports or {}))
+        profile[operator.id] = _hinted(found, operator)
+    return profile
+
+
+def _obstacle(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) -> str:
+    own = reports.get(operator.id)
+    for upstream in graph.upstream_of(operator.id):
+        if (report := reports.get(upstream.id)) and report.stopped and not (own and own.stopped):
+            return f"it comes after {graph.shown_as(upstream.id).name}, which the pilot stopped"
+        if upstream.source and upstream.source.origin is Origin.EXTERNAL and not own:
+            return f"the pilot cannot replay {upstream.name}"
+    if own and own.stopped:
+        return f"it {own.stopped}"
+    return "" if own and own.records else "no record reached it in the pilot"
+
+
+def _measured(estimated: OperatorProfile, operator: Operator, report: Report) -> OperatorProfile:
+    selectivity = {tag: report.outputs.get(tag, 0) / report.records for tag in estimated.selectivity}
+    if operator.window and not report.outputs:  # The sample ended before any window did.
+        selectivity = dict(estimated.selectivity)
+    return replace(
+        estimated,
+        basis=Basis.MEASURED,
+        cost=Cost(report.wall_seconds, report.cpu_seconds, report.gil_seconds),
+        selectivity=selectivity,
+        output_bytes=report.output_bytes or estimated.output_bytes,
+        setup_seconds=report.setup_seconds,
+        memory_bytes=report.memory_bytes,
+    )
+
+
+def _keys(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) -> Keys:
+    seen = [reports[edge.upstream].key_counts for edge in graph.inputs(operator.id) if edge.upstream in reports]
+    counts = max(seen, key=sum, default=())
+    if not counts:
+        return _UNKNOWN_KEYS
+    # Chao's estimate: keys seen once or twice tell how many were not seen at all.
+    once, twice = counts.count(1), counts.count(2)
+    unseen = once * (once - 1) // (2 * (twice + 1))
+    hot = [count for count in counts[:_HOT_KEYS] if count > 1 or not unseen]
+    return Keys(len(counts) + unseen, tuple(count / sum(counts) for count in hot))
+
+
+def _hinted(found: OperatorProfile, operator: Operator) -> OperatorProfile:
+    hints = operator.hints
+    if hints.state_the_time:
+        cost = found.cost
+        computing = Cost(min(cost.cpu_seconds, cost.wall_seconds), cost.cpu_seconds, cost.gil_seconds)
+        waiting = cost.wall_seconds - computing.wall_seconds if hints.wait is None else hints.wait
+        if hints.cost is not None:
+            computing = Cost(hints.cost, hints.cost, hints.cost)
+        found = replace(found, basis=Basis.HINTED, cost=computing + Cost(waiting))
+    if hints.selectivity is not None:
+        found = replace(found, selectivity={**found.selectivity, MAIN_OUTPUT: hints.selectivity})
+    if hints.keys is not None and operator.keyed:
+        found = replace(found, keys=Keys(hints.keys))
+    if hints.memory is not None:
+        found = replace(found, memory_bytes=hints.memory)
+    return found

@@ -1,0 +1,34 @@
+"""The profile of a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from jax_model.workload import Cost, Keys
+from pyflink_panda.workers.report import MAIN_OUTPUT
+
+
+class Basis(StrEnum):
+    MEASURED = "measured"
+    HINTED = "hinted"
+    ESTIMATED = "estimated"
+
+
+@dataclass(frozen=True)
+class OperatorProfile:
+    """`selectivity` is keyed by side output tag. `state`, `encodes` and `crashed` are as the pilot reports them."""
+
+    basis: Basis = Basis.ESTIMATED
+    unmeasured_because: str = ""
+    cost: Cost = field(default_factory=Cost)
+    selectivity: Mapping[str, float] = field(default_factory=lambda: {MAIN_OUTPUT: 1.0})
+    output_bytes: float = 100.0
+    keys: Keys | None = None
+    setup_seconds: float = 0.0
+    memory_bytes: float = 0.0
+    state: tuple[str, ...] = ()
+    encodes: bool | None = None
+    crashed: bool = False
+
+
+Profile = Mapping[str, OperatorProfile]  # Keyed by operator id.

@@ -1,0 +1,1 @@
+"""Both ends of the link between the script and its worker processes."""

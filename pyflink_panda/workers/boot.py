@@ -1,0 +1,108 @@
+"""The worker's end of the link: makes a fresh process look to a function as the script's own would."""
+
+import contextlib
+import functools
+import io
+import logging
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Iterable
+from multiprocessing.connection import Client, Connection
+from typing import Any
+
+from pyflink_panda.functions.digest import digest
+from pyflink_panda.workers.protocol import Channel, Fetch, Home, Surroundings, locate
+
+
+class Script:
+    """The process that submitted the job."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._lock = threading.RLock()
+        self._requests = self._connect(Channel.REQUESTS)
+        self._surroundings: Surroundings = self._requests.recv()
+        self._unchecked = dict(self._surroundings.digests)
+        self._console_shared = False
+        threading.Thread(target=_exit_with, args=(self._connect(Channel.LIFELINE),), daemon=True).start()
+
+        # As in loopback mode, the job's own files, variables and archive folder come first.
+        own = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        sys.path[:] = list(dict.fromkeys([*own, *self._surroundings.import_path, *sys.path]))
+        sys.argv[:] = self._surroundings.arguments
+        for name, value in self._surroundings.environment.items():
+            os.environ.setdefault(name, value)
+        if "_PYTHON_WORKING_DIR" not in os.environ:
+            os.chdir(self._surroundings.working_folder)
+
+    def share_console(self) -> None:
+        if self._console_shared:
+            return
+        self._console_shared = True
+        sys.stdout, sys.stderr = (
+            io.TextIOWrapper(_Forwarder(self._connect(channel)), "utf-8", "backslashreplace", write_through=True)
+            for channel in (Channel.STDOUT, Channel.STDERR)
+        )
+        # Beam's threads end with tracebacks when a job does. Those stay in Flink's log.
+        sys.excepthook = lambda *error: logging.error("Python worker ended", exc_info=error)
+        threading.excepthook = lambda thread: logging.error("Thread ended", exc_info=thread.exc_value)
+
+    def adopt_variables(self, homes: Iterable[Home] | None = None) -> None:
+        """Takes over the module and class variables to which the script gave other values than import does."""
+        with self._lock:
+            for home in list(self._unchecked if homes is None else self._unchecked.keys() & set(homes)):
+                holder, name = locate(home)
+                if not hasattr(holder, name) or digest(getattr(holder, name)) != self._unchecked[home]:
+                    self._requests.send(Fetch(home))
+                    _assign(holder, name, pickle.loads(self._requests.recv_bytes()))
+                del self._unchecked[home]
+
+    def report(self, message: object) -> None:
+        with self._lock:
+            self._requests.send(message)
+
+    def _connect(self, channel: Channel) -> Connection:
+        connection = Client(self._address, "AF_UNIX")
+        connection.send((os.getpid(), channel))
+        return connection
+
+
+@functools.cache
+def join(address: str) -> Script:
+    return Script(address)
+
+
+def _assign(holder: object, name: str, value: object) -> None:
+    """Containers are refilled in place, because other modules may have imported the same one."""
+    present = getattr(holder, name, None)
+    if isinstance(present, dict | set) and type(present) is type(value):
+        present.clear()
+        present.update(value)  # type: ignore[arg-type]
+    elif isinstance(present, list) and isinstance(value, list):
+        present[:] = value
+    else:
+        setattr(holder, name, value)
+
+
+def _exit_with(lifeline: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        lifeline.recv()
+    os._exit(1)
+
+
+class _Forwarder(io.RawIOBase):
+    name = "console"
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        with self._lock:
+            self._connection.send_bytes(data)
+        return len(data)

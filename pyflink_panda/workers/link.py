@@ -1,0 +1,119 @@
+"""The script's end of the link to the worker processes of a local job."""
+
+import atexit
+import codecs
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+import psutil
+
+from pyflink_panda.functions.digest import digest
+from pyflink_panda.workers.protocol import Channel, Fetch, Home, Surroundings, locate
+
+_DRAIN_SECONDS = 5
+
+
+class Link:
+    """Hands workers the script's surroundings, prints what they print, and ends them when it closes.
+
+    It listens on a Unix socket, in a folder that only this user can enter.
+    """
+
+    def __init__(self, variables: Iterable[Home], on_report: Callable[[Any], None] = lambda _: None) -> None:
+        self._on_report = on_report
+        self._surroundings = Surroundings(
+            import_path=[str(Path(entry).absolute()) for entry in sys.path],
+            environment=dict(os.environ),
+            working_folder=str(Path.cwd()),
+            arguments=list(sys.argv),
+            digests={home: digest(getattr(*locate(home))) for home in variables},
+        )
+        self._workers: set[psutil.Process] = set()
+        self._servers: list[threading.Thread] = []
+        self._console = threading.Lock()
+        self._closed = False
+        self._folder = Path(tempfile.mkdtemp(prefix="panda-"))
+        self.address = str(self._folder / "link")
+        self.import_folder = str(self._folder)
+        package = Path(__file__).parent.parent
+        (self._folder / package.name).symlink_to(package)
+        self._listener = Listener(self.address, "AF_UNIX", backlog=128)
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        atexit.unregister(self.close)
+        with contextlib.suppress(OSError):
+            Client(self.address, "AF_UNIX").close()  # Wakes the acceptor.
+        self._acceptor.join(_DRAIN_SECONDS)
+        self._listener.close()
+        for worker in list(self._workers):
+            with contextlib.suppress(psutil.Error):
+                worker.kill()
+        for server in self._servers:
+            server.join(_DRAIN_SECONDS)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _accept(self) -> None:
+        while not self._closed:
+            server = threading.Thread(target=self._serve, args=(self._listener.accept(),), daemon=True)
+            server.start()
+            self._servers = [*filter(threading.Thread.is_alive, self._servers), server]
+
+    def _serve(self, connection: Connection) -> None:
+        with connection, contextlib.suppress(EOFError, OSError, psutil.NoSuchProcess):
+            pid, channel = connection.recv()
+            if pid != os.getpid():
+                self._workers.add(psutil.Process(pid))
+            if channel is Channel.REQUESTS:
+                self._answer(connection)
+            elif channel is Channel.LIFELINE:
+                connection.recv()
+            else:
+                self._print(connection, channel)
+
+    def _answer(self, connection: Connection) -> None:
+        connection.send(self._surroundings)
+        while True:
+            message = connection.recv()
+            if isinstance(message, Fetch):
+                connection.send_bytes(cloudpickle.dumps(getattr(*locate(message.home))))
+            else:
+                self._on_report(message)
+
+    def _print(self, connection: Connection, channel: Channel) -> None:
+        """Passes whole lines on, so that those of two workers do not mix."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        unfinished = ""
+        try:
+            while True:
+                lines, newline, unfinished = (unfinished + decoder.decode(connection.recv_bytes())).rpartition("\n")
+                self._write(channel, lines + newline)
+        finally:
+            self._write(channel, unfinished)
+
+    def _write(self, channel: Channel, text: str) -> None:
+        stream = sys.stdout if channel is Channel.STDOUT else sys.stderr
+        if text:
+            with self._console:
+                stream.write(text)
+                stream.flush()

@@ -1,0 +1,201 @@
+"""Runs and measures the functions of a pilot, inside its worker."""
+
+import contextlib
+import functools
+import io
+import itertools
+import pickle
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+import psutil
+
+from pyflink_panda.functions.digest import digest
+from pyflink_panda.functions.reach import reach
+from pyflink_panda.workers import effects
+from pyflink_panda.workers.boot import Script
+from pyflink_panda.workers.report import Assignment, Report
+from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
+
+T = TypeVar("T")
+
+_MOST_OUTPUTS = 10_000
+_OUTPUTS_INSPECTED = 50
+_REPORT_SECONDS = 0.25
+_SWITCH_SECONDS = 0.1  # Long, so that other threads seldom take the GIL from a call that is being timed.
+
+
+class Records(Protocol):
+    """How the engine's records are to be read."""
+
+    def route(self, output: object) -> tuple[str, object]:
+        """The side output's tag, and the record."""
+
+    def key(self, record: object) -> object | None: ...
+
+    def survives_encoding(self, record: object) -> bool: ...
+
+
+class Bench:
+    """The pilot's worker. One function runs at a time, so that none is timed while another competes."""
+
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        self.turn = threading.RLock()
+        self.gil = GilProbe()
+        self.probes: dict[str, Probe] = {}
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        sys.stdout = sys.stderr = io.TextIOWrapper(io.FileIO("/dev/null", "w"), "utf-8", "replace")
+        threading.excepthook = lambda _: None
+        effects.install()
+        threading.Thread(target=self._keep_reporting, daemon=True).start()
+
+    def _keep_reporting(self) -> None:
+        while True:
+            time.sleep(_REPORT_SECONDS)
+            for probe in list(self.probes.values()):
+                probe.send_report()
+
+
+@functools.cache
+def bench_of(script: Script) -> Bench:
+    return Bench(script)
+
+
+class Probe:
+    """Stands between the engine and one function. Once stopped or out of time, it drops every record."""
+
+    def __init__(self, bench: Bench, assignment: Assignment, records: Records) -> None:
+        self._bench, self._assignment, self._reader = bench, assignment, records
+        self._first, self._rest = Stopwatch(), Stopwatch()
+        self._records = 0
+        self._outputs: Counter[str] = Counter()
+        self._keys: Counter[str] = Counter()
+        self._sizes: list[int] = []
+        self._encodes: bool | None = None
+        self._setup_seconds = self._memory_bytes = 0.0
+        self._stopped, self._crashed, self._finished = assignment.refusal, False, False
+        self._busy_since: float | None = None
+        self._entry_points: list[Callable[..., Any]] = []
+        self._variables: dict[str, list[str]] | None = None
+        self._state: tuple[str, ...] = ()
+        self._reporting = threading.Lock()
+        bench.probes[assignment.operator_id] = self
+
+    def load(self, payload: bytes, entry_points: Callable[[object], list[Callable[..., Any]]]) -> Any:
+        """The function, or None. Importing its modules may have effects too."""
+
+        def load() -> object:
+            self._bench.script.adopt_variables(self._assignment.variables)
+            function = pickle.loads(payload)
+            self._entry_points = entry_points(function)
+            return function
+
+        return self.set_up(load)
+
+    def set_up(self, step: Callable[[], T]) -> T | None:
+        result = None
+        if not self._stopped:
+            with self._running():
+                memory, start = psutil.Process().memory_info().rss, time.perf_counter()
+                result = step()
+                self._setup_seconds += time.perf_counter() - start
+                self._memory_bytes += max(psutil.Process().memory_info().rss - memory, 0)
+        return result
+
+    def call(self, step: Callable[[], Iterable[Any] | None], is_record: bool = True) -> list[Any]:
+        """Runs a record or a timer. A timer's time and output are charged to the records that set it."""
+        allowance = self._assignment.budget_seconds * (1 if is_record else 2)
+        out_of_time = self._rest.elapsed_seconds > allowance or self._outputs.total() > _MOST_OUTPUTS
+        outputs: list[Any] = []
+        if self._stopped or out_of_time:
+            return outputs
+        with self._running():
+            # The first call is timed apart: it loads what the function loads lazily.
+            with (self._rest if self._records else self._first).timing(self._bench.gil):
+                outputs = list(itertools.islice(step() or (), _MOST_OUTPUTS))
+            self._records += is_record
+            if len(outputs) == _MOST_OUTPUTS:
+                self._stop(f"emits {_MOST_OUTPUTS:,} or more records in one call")
+            self._inspect(outputs)
+            if self._variables is None:
+                self._variables = self._digests()
+        return [] if self._stopped else outputs
+
+    def finish(self) -> None:
+        """The function's `close` is not run: it measures nothing, and it is where functions flush."""
+        if self._variables is not None and not self._stopped:
+            with self._running():
+                now = self._digests()
+                self._state = tuple(label for label in now if now[label] != self._variables.get(label))
+        self._finished = True
+        self.send_report()
+
+    def send_report(self) -> None:
+        watch, timed = (self._rest, self._records - 1) if self._records > 1 else (self._first, 1)
+        first_surplus = max(self._first.wall_seconds - watch.wall_seconds / timed, 0)
+        since = self._busy_since
+        with self._reporting:
+            self._bench.script.report(
+                Report(
+                    operator_id=self._assignment.operator_id,
+                    records=self._records,
+                    outputs=dict(self._outputs),
+                    wall_seconds=watch.wall_seconds / timed,
+                    cpu_seconds=watch.cpu_seconds / timed,
+                    gil_seconds=watch.gil_seconds / timed,
+                    output_bytes=sum(self._sizes) / max(len(self._sizes), 1),
+                    setup_seconds=self._setup_seconds + first_surplus,
+                    memory_bytes=self._memory_bytes,
+                    key_counts=tuple(sorted(self._keys.values(), reverse=True)),
+                    state=self._state,
+                    encodes=self._encodes,
+                    stopped=self._stopped,
+                    crashed=self._crashed,
+                    busy_seconds=0 if since is None else time.perf_counter() - since,
+                    finished=self._finished,
+                )
+            )
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        guard = effects.guarded(lambda act: self._stop(f"was about to {act}"))
+        with self._bench.turn, contextlib.nullcontext() if self._assignment.may_act else guard:
+            self._busy_since = time.perf_counter()
+            try:
+                yield
+            except BaseException as error:  # The message is left out, since it may quote a record.
+                self._crashed = self._crashed or not self._stopped
+                self._stop(f"raised {type(error).__name__}")
+            finally:
+                self._busy_since = None
+
+    def _stop(self, reason: str) -> None:
+        self._stopped = self._stopped or reason
+
+    def _inspect(self, outputs: list[Any]) -> None:
+        for output in outputs:
+            tag, record = self._reader.route(output)
+            self._outputs[tag] += 1
+            if (key := self._reader.key(record)) is not None:
+                self._keys[digest(key)] += 1
+            if not tag and len(self._sizes) < _OUTPUTS_INSPECTED:
+                self._encodes = self._encodes is not False and self._reader.survives_encoding(record)
+                self._sizes.append(_size(record))
+
+    def _digests(self) -> dict[str, list[str]]:
+        digests: dict[str, list[str]] = {}
+        for variable in reach(self._entry_points).variables:
+            digests.setdefault(variable.label, []).append(digest(variable.value))
+        return digests
+
+
+def _size(record: object) -> int:
+    try:
+        return len(pickle.dumps(record))
+    except Exception:  # Fused functions may hand each other anything.
+        return sys.getsizeof(record)

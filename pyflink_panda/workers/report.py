@@ -1,0 +1,45 @@
+"""What the pilot is told about one function, and what it tells back. Neither holds any record's content."""
+
+from dataclasses import dataclass, field
+
+from pyflink_panda.workers.protocol import Home
+
+MAIN_OUTPUT = ""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`refusal` is set for a function that is not to be run at all, and says why."""
+
+    operator_id: str
+    budget_seconds: float
+    may_act: bool = False
+    refusal: str | None = None
+    variables: tuple[Home, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """Times are for each input record. `outputs` counts records by side output tag.
+
+    `stopped` says why the function was not measured to the end; `crashed`, that this was its own error.
+    `state` names the variables that changed between its first and its last record.
+    `encodes` says whether its output comes back unchanged from its declared type's encoding.
+    """
+
+    operator_id: str
+    records: int = 0
+    outputs: dict[str, int] = field(default_factory=dict)
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    gil_seconds: float = 0.0
+    output_bytes: float = 0.0
+    setup_seconds: float = 0.0
+    memory_bytes: float = 0.0
+    key_counts: tuple[int, ...] = ()
+    state: tuple[str, ...] = ()
+    encodes: bool | None = None
+    stopped: str | None = None
+    crashed: bool = False
+    busy_seconds: float = 0.0
+    finished: bool = False

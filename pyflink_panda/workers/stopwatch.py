@@ -1,0 +1,94 @@
+"""Times a call three ways: on the clock, on the CPU, and holding the GIL."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_TICK_SECONDS = 50e-6
+_LONGEST_FREE_TICK_SECONDS = 300e-6
+_PARALLEL_CPU = 1.3  # The probe's own thread adds less than this factor to the process's CPU time.
+_CLOCK_READING_SECONDS = 50e-6  # What reading the clocks may add to it, for each call.
+_GIL_NOISE = 0.3  # A share of the time off the CPU that may look like holding the GIL by chance.
+
+
+class _RunQueue:
+    """Seconds for which a thread was ready to run but had no core. Zero where Linux's counter is missing."""
+
+    _local = threading.local()
+
+    @classmethod
+    def seconds(cls) -> float:
+        try:
+            if not hasattr(cls._local, "file"):
+                cls._local.file = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+            return int(os.pread(cls._local.file, 64, 0).split()[1]) / 1e9
+        except (OSError, IndexError):
+            return 0.0
+
+
+class GilProbe:
+    """A thread that keeps asking for the GIL. It gets it on time only while nobody else holds it."""
+
+    def __init__(self) -> None:
+        self.free_seconds = 0.0
+        self.blind_seconds = 0.0
+        self._running = True
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def stop(self) -> None:
+        self._running = False
+
+    def _tick(self) -> None:
+        now, queued = time.perf_counter(), _RunQueue.seconds()
+        while self._running:
+            time.sleep(_TICK_SECONDS)
+            before, queued_before = now, queued
+            queued, now = _RunQueue.seconds(), time.perf_counter()
+            blind = min(queued - queued_before, now - before)
+            self.blind_seconds += blind
+            waited = now - before - blind
+            self.free_seconds += waited if waited < _LONGEST_FREE_TICK_SECONDS else _TICK_SECONDS
+
+
+@dataclass
+class Stopwatch:
+    """Sums over the calls that it times. Time spent waiting for a core is left out."""
+
+    wall_seconds: float = 0.0
+    elapsed_seconds: float = 0.0
+    calls: int = 0
+    _thread_seconds: float = 0.0
+    _process_seconds: float = 0.0
+    _free_seconds: float = 0.0
+    _watched_seconds: float = 0.0
+
+    @contextmanager
+    def timing(self, gil: GilProbe) -> Iterator[None]:
+        queued = _RunQueue.seconds()
+        free, blind = gil.free_seconds, gil.blind_seconds
+        process, thread, start = time.process_time(), time.thread_time(), time.perf_counter()
+        yield
+        elapsed, thread = time.perf_counter() - start, time.thread_time() - thread
+        self._process_seconds += time.process_time() - process
+        self._free_seconds += gil.free_seconds - free
+        self._watched_seconds += max(elapsed - (gil.blind_seconds - blind), 0) if gil.free_seconds > free else elapsed
+        self._thread_seconds += thread
+        self.calls += 1
+        self.elapsed_seconds += elapsed
+        self.wall_seconds += max(elapsed - (_RunQueue.seconds() - queued), thread)
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The whole process's, if the function kept several cores busy; else only its own thread's."""
+        parallel = self._process_seconds > _PARALLEL_CPU * self.elapsed_seconds + _CLOCK_READING_SECONDS * self.calls
+        return self._process_seconds if parallel else self._thread_seconds
+
+    @property
+    def gil_seconds(self) -> float:
+        free_share = min(self._free_seconds / self._watched_seconds, 1) if self._watched_seconds else 0
+        held = self.wall_seconds * (1 - free_share)
+        off_cpu = self.wall_seconds - self._thread_seconds
+        return held if held > self._thread_seconds + _GIL_NOISE * off_cpu else min(held, self._thread_seconds)
