@@ -65,7 +65,9 @@ def read_corpus(path: Path) -> list[Deployment]:
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))
-            raise ValueError(f"{path}, line {number}: {place + ': ' if place else ''}{first['msg']}") from None
+            raise ValueError(
+                f"{path}, line {number}: {place + ': ' if place else ''}{first['msg']}"
+            ) from None
     return deployments
 
 

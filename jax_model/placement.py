@@ -38,7 +38,9 @@ def place(workload: Workload, layout: Layout) -> Placement:
     threads = list(range(len(stages)))
     shares = [busiest_share(s.keys, p) if s.keys else 1 / p for s, p in zip(stages, widths, strict=True)]
     exits = [stage.python for stage in stages]
-    for link, is_fused in sorted(zip(workload.links, fused, strict=True), key=lambda pair: pair[0].downstream):
+    for link, is_fused in sorted(
+        zip(workload.links, fused, strict=True), key=lambda pair: pair[0].downstream
+    ):
         up, down = link.upstream, link.downstream
         if is_fused:
             threads[down], exits[up] = threads[up], False
@@ -59,9 +61,13 @@ def place(workload: Workload, layout: Layout) -> Placement:
         chained=chained,
         fused=fused,
         threads=tuple(threads),
-        workers=tuple(first[sharing[layout.workers][at]] if s.python else None for at, s in enumerate(stages)),
+        workers=tuple(
+            first[sharing[layout.workers][at]] if s.python else None for at, s in enumerate(stages)
+        ),
         shares=tuple(shares),
         enters=tuple(stage.python and threads[at] == at for at, stage in enumerate(stages)),
         exits=tuple(exits),
-        processes=sum(max(widths[at] for at in python if hosts[at] == h) for h in {hosts[at] for at in python}),
+        processes=sum(
+            max(widths[at] for at in python if hosts[at] == h) for h in {hosts[at] for at in python}
+        ),
     )

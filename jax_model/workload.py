@@ -37,7 +37,9 @@ class Partitioning(StrEnum):
         """The partitioning that Flink deploys."""
         if self is not Partitioning.UNSPECIFIED:
             return self
-        return Partitioning.FORWARD if upstream_parallelism == downstream_parallelism else Partitioning.REBALANCE
+        return (
+            Partitioning.FORWARD if upstream_parallelism == downstream_parallelism else Partitioning.REBALANCE
+        )
 
 
 class Workers(StrEnum):

@@ -57,14 +57,18 @@ def measure(seed: int) -> Deployment:
         stage_of = {int(op.name): at for at, op in enumerate(graph.operators) if op.name.isdigit()}
         step_of = {stage: step for step, stage in stage_of.items()}
 
-        sample = [line(query, 0, *pair, 0) for pair in itertools.islice(query.keyed_serials(), SAMPLE_RECORDS)]
+        sample = [
+            line(query, 0, *pair, 0) for pair in itertools.islice(query.keyed_serials(), SAMPLE_RECORDS)
+        ]
         assignments = [Assignment(operator_id, 1.0, may_act=True) for operator_id in captured.functions]
         reports = run_pilot(captured, assignments, samples={source.id: sample for source in graph.sources})
         workload = workload_of(graph, assemble(graph, reports))
 
         layout = random_layout(rng, graph, workload)
         widths = [layout.parallelism[stage_of[step]] for step in range(len(query.steps))]
-        settings = [Setting(random_efforts(rng, query, widths), rng.uniform(0.1, 0.8)) for _ in range(_SETTINGS)]
+        settings = [
+            Setting(random_efforts(rng, query, widths), rng.uniform(0.1, 0.8)) for _ in range(_SETTINGS)
+        ]
         costs = [[_timed(effort) for effort in setting.efforts] for setting in settings]
 
         pool = stack.enter_context(multiprocessing.get_context("spawn").Pool(1))
@@ -98,4 +102,6 @@ def _timed(effort: Effort) -> Cost:
         with watch.timing(gil):
             effort.spend()
     gil.stop()
-    return Cost(*(total / watch.calls for total in (watch.wall_seconds, watch.cpu_seconds, watch.gil_seconds)))
+    return Cost(
+        *(total / watch.calls for total in (watch.wall_seconds, watch.cpu_seconds, watch.gil_seconds))
+    )

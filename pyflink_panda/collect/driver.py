@@ -67,7 +67,9 @@ def drive(
 
 
 class _Driver:
-    def __init__(self, query: Query, board: Board, inputs: list[socket.socket], outputs: list[socket.socket]) -> None:
+    def __init__(
+        self, query: Query, board: Board, inputs: list[socket.socket], outputs: list[socket.socket]
+    ) -> None:
         self._query, self._board, self._inputs = query, board, inputs
         self._serials = query.keyed_serials()
         self._unsent = dict.fromkeys(inputs, b"")
@@ -108,7 +110,9 @@ class _Driver:
             return [(new - old) / (now - then) for old, new in zip(before, after, strict=True)]
 
         def source_rate(step_rates: list[float]) -> float:
-            return statistics.fmean([rate / flow for rate, flow in zip(step_rates, inflows, strict=True)], weights)
+            return statistics.fmean(
+                [rate / flow for rate, flow in zip(step_rates, inflows, strict=True)], weights
+            )
 
         while True:
             until = time.monotonic() + _WINDOW_SECONDS / 8
@@ -140,10 +144,14 @@ class _Driver:
                 overtaken = overtaken or scheduled >= closes
                 if opens <= scheduled < closes:
                     latencies.append(now - scheduled)
-                    stragglers_due = max(stragglers_due, now + min(now - scheduled, _LONGEST_BURST_GAP_SECONDS))
+                    stragglers_due = max(
+                        stragglers_due, now + min(now - scheduled, _LONGEST_BURST_GAP_SECONDS)
+                    )
         if len(latencies) < 20:
             return None
-        return Paced(rate, statistics.median(latencies), statistics.quantiles(latencies, n=20)[-1], len(latencies))
+        return Paced(
+            rate, statistics.median(latencies), statistics.quantiles(latencies, n=20)[-1], len(latencies)
+        )
 
     def _drain(self, efforts: list[Effort]) -> None:
         self._epoch = self._board.begin_epoch(efforts)

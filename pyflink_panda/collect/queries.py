@@ -44,7 +44,9 @@ class Query:
         """Each step's input records for each source record."""
         flows: list[float] = []
         for step in self.steps:
-            flows.append(sum(flows[at] * self.steps[at].selectivity for at in step.inputs) or 1 / self.sources)
+            flows.append(
+                sum(flows[at] * self.steps[at].selectivity for at in step.inputs) or 1 / self.sources
+            )
         return flows
 
     def keyed_serials(self) -> Iterator[tuple[int, int]]:

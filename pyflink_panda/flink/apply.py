@@ -80,7 +80,10 @@ def _set_parallelism(captured: Captured, copy: Transformations, layout: Layout) 
         if node.is_virtual:  # A key_by's helper takes its parallelism and group from whatever it follows.
             feed = next(copy.feeds(node))
             upstream = copy.nodes[feed.upstream].java
-            if upstream.getParallelism() != captured.transformations.nodes[feed.upstream].java.getParallelism():
+            if (
+                upstream.getParallelism()
+                != captured.transformations.nodes[feed.upstream].java.getParallelism()
+            ):
                 node.java.setParallelism(upstream.getParallelism(), False)
     for edge in graph.edges:
         # Fused functions hand records on without encoding them as their declared type, so fusing two
@@ -109,7 +112,9 @@ def _configure(configuration: Configuration, graph: JobGraph, layout: Layout) ->
         "taskmanager.memory.managed.size": f"{_MANAGED_MEGABYTES * -(-layout.slots // written.slots)} mb",
     }
     if not any(key.startswith("taskmanager.memory.network.") for key in configuration.keys()):  # noqa: SIM118
-        network = f"{max(_NETWORK_MEGABYTES, _network_buffers(graph, layout) // _BUFFERS_PER_MEGABYTE + 1)} mb"
+        network = (
+            f"{max(_NETWORK_MEGABYTES, _network_buffers(graph, layout) // _BUFFERS_PER_MEGABYTE + 1)} mb"
+        )
         wanted |= {"taskmanager.memory.network.min": network, "taskmanager.memory.network.max": network}
     for key, value in wanted.items():
         if not configuration.has(key):
@@ -119,7 +124,9 @@ def _configure(configuration: Configuration, graph: JobGraph, layout: Layout) ->
 def _network_buffers(graph: JobGraph, layout: Layout) -> int:
     total = 0
     for edge in graph.edges:
-        senders, receivers = (layout.parallelism[graph.position(at)] for at in (edge.upstream, edge.downstream))
+        senders, receivers = (
+            layout.parallelism[graph.position(at)] for at in (edge.upstream, edge.downstream)
+        )
         pointwise = edge.partitioning.between(senders, receivers) is Partitioning.FORWARD
         total += _BUFFERS_PER_CHANNEL * senders * (1 if pointwise else receivers)
         total += _BUFFERS_PER_GATE * (senders + receivers)

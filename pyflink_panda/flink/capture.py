@@ -116,12 +116,16 @@ def _workers(configuration: Configuration) -> Workers:
     return Workers.PER_SLOT if configuration.python_option("USE_MANAGED_MEMORY") else Workers.PER_OPERATOR
 
 
-def _operator(node: Node, function: Function | None, as_written: Generated, hints: Mapping[str, Any]) -> Operator:
+def _operator(
+    node: Node, function: Function | None, as_written: Generated, hints: Mapping[str, Any]
+) -> Operator:
     """Parallelism and group come from the generated graph, where Flink has applied its defaults."""
     flink_name, uid, deployed = node.java.getName(), node.java.getUid(), as_written.placed[node.id]
     kind = _kind(node, function)
     names = function.names if function else ()
-    is_unnamed = flink_name in _DEFAULT_NAMES or (kind is Kind.WINDOW and flink_name.endswith(("Windows", "Assigner")))
+    is_unnamed = flink_name in _DEFAULT_NAMES or (
+        kind is Kind.WINDOW and flink_name.endswith(("Windows", "Assigner"))
+    )
     max_parallelism = deployed.getMaxParallelism()
     keyed = "Keyed" in (node.type if node.is_broadcast else class_name(node.operator) if function else "")
     return Operator(
@@ -152,7 +156,9 @@ def _kind(node: Node, function: Function | None) -> Kind:
         return Kind.WATERMARKS
     operator = node.operator
     name = "" if operator is None else class_name(operator)
-    removes_timestamps = name == "StreamMap" and class_name(operator.getUserFunction()) == "RemoveTimestampMapFunction"
+    removes_timestamps = (
+        name == "StreamMap" and class_name(operator.getUserFunction()) == "RemoveTimestampMapFunction"
+    )
     return Kind.MAP if removes_timestamps or name == "StreamProject" else Kind.UNKNOWN
 
 

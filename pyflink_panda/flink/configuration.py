@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 from pyflink_panda.flink.java import Java, flink_class, items
 
-LOOPBACK_ADDRESS = "python.loopback-server.address"  # Set by PyFlink for a local job; without it, workers fork.
+LOOPBACK_ADDRESS = (
+    "python.loopback-server.address"  # Set by PyFlink for a local job; without it, workers fork.
+)
 MANAGED_WORKERS = "python.fn-execution.memory.managed"
 BUNDLE_SIZE = "python.fn-execution.bundle.size"
 BUNDLE_MILLISECONDS = "python.fn-execution.bundle.time"

@@ -31,7 +31,11 @@ def helper_role(live: Transformations, node: Node, functions: Mapping[int, Funct
         return Helper.TO_TEXT
     if function and name == "Extract-Timestamp":
         return Helper.ADD_TIMESTAMP
-    if not function and len(node.inputs) == 1 and (watermarks := live.nodes[node.inputs[0]]).type == _WATERMARKS:
+    if (
+        not function
+        and len(node.inputs) == 1
+        and (watermarks := live.nodes[node.inputs[0]]).type == _WATERMARKS
+    ):
         extracted = live.nodes[watermarks.inputs[0]].java.getName() == "Extract-Timestamp"
         return Helper.DROP_TIMESTAMP if extracted else None
     return None

@@ -98,4 +98,6 @@ def shallow_copy(value: Java, **changed_fields: Java) -> Java:
 
 
 def jvm_pid() -> int:
-    return int(java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getName().split("@")[0])
+    return int(
+        java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getName().split("@")[0]
+    )

@@ -33,7 +33,13 @@ _POLL_SECONDS = 0.1
 # What a function needs in order to run as it would in the job. Everything else is left out, and with it
 # recovery, checkpoints, high availability and metric reporters.
 _INHERITED = (
-    *("python.", "pipeline.jars", "pipeline.classpaths", "pipeline.cached-files", "pipeline.serialization-config"),
+    *(
+        "python.",
+        "pipeline.jars",
+        "pipeline.classpaths",
+        "pipeline.cached-files",
+        "pipeline.serialization-config",
+    ),
     *("pipeline.global-job-parameters", "fs.", "s3."),
 )
 _OWN = {
@@ -87,7 +93,9 @@ def _local_environment(captured: Captured) -> Java:
     for key in own.keys():  # noqa: SIM118
         if not key.startswith(_INHERITED):
             fresh.removeKey(key)
-    java = flink_class("streaming.api.environment.StreamExecutionEnvironment").createLocalEnvironment(1, fresh)
+    java = flink_class("streaming.api.environment.StreamExecutionEnvironment").createLocalEnvironment(
+        1, fresh
+    )
     for key, value in _OWN.items():
         Configuration(java).set(key, value)
     return java
@@ -114,9 +122,16 @@ def _on_samples(captured: Captured, java: Java, samples: Mapping[str, Sequence[s
 
 
 def _insert_probe(
-    captured: Captured, copy: Transformations, assignment: Assignment, link: Link, configuration: Configuration
+    captured: Captured,
+    copy: Transformations,
+    assignment: Assignment,
+    link: Link,
+    configuration: Configuration,
 ) -> None:
-    node, function = copy.nodes[captured.nodes[assignment.operator_id]], captured.functions[assignment.operator_id]
+    node, function = (
+        copy.nodes[captured.nodes[assignment.operator_id]],
+        captured.functions[assignment.operator_id],
+    )
     output_type: Any = None
     with contextlib.suppress(TypeError):
         output_type = _from_java_type(node.java.getOutputType())
@@ -126,7 +141,10 @@ def _insert_probe(
 
 
 def _watch(
-    result: Java, reports: dict[str, Report], expected: int, on_progress: Callable[[Mapping[str, Report]], None]
+    result: Java,
+    reports: dict[str, Report],
+    expected: int,
+    on_progress: Callable[[Mapping[str, Report]], None],
 ) -> dict[str, Report]:
     deadline = time.monotonic() + LONGEST_PILOT_SECONDS
     while True:
@@ -137,7 +155,9 @@ def _watch(
         for report in seen.values():
             limit = LONGEST_CALL_SECONDS if report.records else LONGEST_SETUP_SECONDS
             if report.busy_seconds > limit:
-                return seen | {report.operator_id: replace(report, stopped=f"did not return within {limit} s")}
+                return seen | {
+                    report.operator_id: replace(report, stopped=f"did not return within {limit} s")
+                }
         if ended and result.isCompletedExceptionally():
             raise TuningError(f"the pilot failed: {_root_cause(result)}")
         if ended or time.monotonic() > deadline:

@@ -42,14 +42,18 @@ class FlinkRecords:
             return False
 
 
-def probed(payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool) -> bytes:
+def probed(
+    payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool
+) -> bytes:
     return pickle.dumps(Call(_load, (payload, address, assignment, records, is_window)))
 
 
 _loaded: dict[str, object] = {}
 
 
-def _load(payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool) -> object:
+def _load(
+    payload: bytes, address: str, assignment: Assignment, records: FlinkRecords, is_window: bool
+) -> object:
     """Flink 2.x unpickles some functions twice, to look at their type. Both times it gets the same one."""
     if assignment.operator_id not in _loaded:
         probe = Probe(bench_of(join_script(address)), assignment, records)

@@ -3,7 +3,16 @@
 import hashlib
 from pathlib import Path
 
-from pyflink_panda.flink.java import Java, class_name, fields_of, flink_class, get_field, items, java_class, shallow_copy
+from pyflink_panda.flink.java import (
+    Java,
+    class_name,
+    fields_of,
+    flink_class,
+    get_field,
+    items,
+    java_class,
+    shallow_copy,
+)
 
 from pyflink_panda.flink.transformations import Node
 from pyflink_panda.graph import Origin, Source
@@ -66,7 +75,9 @@ def _files(source: Java) -> Source:
     if listed.size() > _MOST_FILES_LISTED:
         return Source(Origin.FILES, None, f"{listed.size()} splits")
     splits = items(listed)
-    files = sorted((split.path().toString(), split.length(), split.fileModificationTime()) for split in splits)
+    files = sorted(
+        (split.path().toString(), split.length(), split.fileModificationTime()) for split in splits
+    )
     bounded = source.getBoundedness().name() == "BOUNDED"
     records = _count_lines(source, splits, sum(size for _, size, _ in files)) if bounded else None
     return Source(Origin.FILES, records, hashlib.sha256(repr(files).encode()).hexdigest())
@@ -75,7 +86,10 @@ def _files(source: Java) -> Source:
 def _count_lines(source: Java, splits: list[Java], total_bytes: int) -> int | None:
     """Exact for small local text files, and scaled up from their first bytes for large ones."""
     reader = get_field(source, "readerFormat")
-    if "streamFormat" not in fields_of(reader) or class_name(get_field(reader, "streamFormat")) not in _LINE_FORMATS:
+    if (
+        "streamFormat" not in fields_of(reader)
+        or class_name(get_field(reader, "streamFormat")) not in _LINE_FORMATS
+    ):
         return None
     lines = counted = 0
     for split in splits:

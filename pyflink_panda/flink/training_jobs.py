@@ -95,7 +95,9 @@ def build_job(query: Query, board: Path, source_ports: Sequence[int], sink_port:
             case "keyed":
                 stream = inputs[0].key_by(key_of).process(_Count(work))
             case "window":
-                stream = inputs[0].key_by(key_of).count_window(round(1 / step.selectivity)).aggregate(_Last(work))
+                stream = (
+                    inputs[0].key_by(key_of).count_window(round(1 / step.selectivity)).aggregate(_Last(work))
+                )
             case "union":
                 stream = inputs[0].union(inputs[1]).map(work.map)
             case "join":

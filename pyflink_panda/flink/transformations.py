@@ -126,7 +126,9 @@ class Transformations:
                 continue
             partitioning, tag = feed.partitioning, feed.side_output
             if source.type == "PartitionTransformation" and partitioning is Partitioning.UNSPECIFIED:
-                partitioning = _PARTITIONERS.get(class_name(source.java.getPartitioner()), Partitioning.CUSTOM)
+                partitioning = _PARTITIONERS.get(
+                    class_name(source.java.getPartitioner()), Partitioning.CUSTOM
+                )
             elif source.type == "SideOutputTransformation":
                 tag = source.java.getOutputTag().getId()
             united = feed.through_union or source.type == "UnionTransformation"

@@ -44,4 +44,6 @@ def fingerprint(reached: Reach) -> str:
         for body in reached.bodies
         for code in codes(body.function.__code__)
     ]
-    return digest((instructions, [(variable.label, digest(variable.value)) for variable in reached.variables]))
+    return digest(
+        (instructions, [(variable.label, digest(variable.value)) for variable in reached.variables])
+    )

@@ -47,7 +47,10 @@ def writes(body: Body) -> list[Write]:
 def _may_write(body: Body) -> bool:
     return any(
         instruction.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SUBSCR")
-        or (instruction.opcode in dis.hasname and instruction.argval in _MUTATING_METHODS | _MUTATING_FUNCTIONS)
+        or (
+            instruction.opcode in dis.hasname
+            and instruction.argval in _MUTATING_METHODS | _MUTATING_FUNCTIONS
+        )
         for code in codes(body.function.__code__)
         for instruction in dis.get_instructions(code)
     )
@@ -66,7 +69,10 @@ def _flink_handles(instance: object) -> set[str]:
         for method in vars(cls).values():
             definition = definition_of(method.__code__) if isinstance(method, FunctionType) else None
             for node in ast.walk(definition) if definition else ():
-                if isinstance(node, ast.Assign | ast.AnnAssign) and _called_name(node.value) in _FLINK_HANDLES:
+                if (
+                    isinstance(node, ast.Assign | ast.AnnAssign)
+                    and _called_name(node.value) in _FLINK_HANDLES
+                ):
                     for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                         handles.update(at.attr for at in ast.walk(target) if isinstance(at, ast.Attribute))
     return handles
@@ -81,7 +87,9 @@ class _Scope:
         code = body.function.__code__
         self._self = code.co_varnames[0] if body.instance is not None and code.co_argcount else None
         self._locals = {name for inner in codes(code) for name in (*inner.co_varnames, *inner.co_cellvars)}
-        self._imported = {(n.asname or n.name).partition(".")[0] for n in self._nodes if isinstance(n, ast.alias)}
+        self._imported = {
+            (n.asname or n.name).partition(".")[0] for n in self._nodes if isinstance(n, ast.alias)
+        }
         self._handles = _flink_handles(body.instance)
         self._aliases = {
             name: Write(name) for name, value in default_values(body.function).items() if _is_mutable(value)
@@ -157,7 +165,9 @@ class _Scope:
             return None
         if name is None:
             return Write("self")
-        of_class = name not in attributes(instance) and _is_mutable(inspect.getattr_static(instance, name, None))
+        of_class = name not in attributes(instance) and _is_mutable(
+            inspect.getattr_static(instance, name, None)
+        )
         return Write(f"self.{name}", shared=of_class or isinstance(instance, type))
 
     def _loads_once(self, node: ast.AST) -> bool:

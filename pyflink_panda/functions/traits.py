@@ -41,7 +41,9 @@ class Traits:
     constant_key: bool = False
 
 
-def read_traits(per_record: Sequence[Callable[..., Any]], lifecycle: Sequence[Callable[..., Any]] = ()) -> Traits:
+def read_traits(
+    per_record: Sequence[Callable[..., Any]], lifecycle: Sequence[Callable[..., Any]] = ()
+) -> Traits:
     """`lifecycle` are the `open` and `close` methods: what they set on their own instance is no state."""
     running, whole = reach(per_record), reach([*per_record, *lifecycle])
     written = [write for body in running.bodies for write in writes(body)]

@@ -71,7 +71,9 @@ def key_groups(facts: Facts) -> Iterator[Limit]:
     """Keyed state does not restore under another max parallelism, so that must never change."""
     for operator in facts.graph.operators:
         if operator.max_parallelism:
-            yield Cap(operator.id, operator.max_parallelism, f"its max parallelism is {operator.max_parallelism}")
+            yield Cap(
+                operator.id, operator.max_parallelism, f"its max parallelism is {operator.max_parallelism}"
+            )
         elif operator.parallelism > _MOST_AT_DEFAULT_KEY_GROUPS:
             yield Pin(operator.id, "another parallelism could change its max parallelism")
         else:

@@ -18,7 +18,9 @@ _BYTES = {"": 1.0, "B": 1.0} | {
     for unit in (letter, f"{letter}B", f"{letter}iB")
     for spelling in (unit, unit.lower())
 }
-_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off"), False
+)
 
 
 def _scaled(value: object, units: Mapping[str, float]) -> float:

@@ -103,7 +103,9 @@ OPTIONS = (
     Option("slots", quantities.count, "most task slots to use"),
     Option("utilization", quantities.fraction, "how busy the busiest resource may be at the rate (0.7)"),
     Option("order", quantities.one_of("keyed", "strict", "any"), "order to keep: keyed, strict or any"),
-    Option("pilot", quantities.one_of("safe", "live", "off"), "how functions are measured: safe, live or off"),
+    Option(
+        "pilot", quantities.one_of("safe", "live", "off"), "how functions are measured: safe, live or off"
+    ),
     Option("hint", _hints, "TARGET.KEY=VALUE, such as enrich.wait=20ms", repeatable=True),
     Option("dry_run", quantities.switch, "print the plan and end the script, without submitting"),
     Option("save", _file_to_write, "write the plan to this JSON file"),

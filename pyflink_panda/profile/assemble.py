@@ -60,7 +60,9 @@ def _measured(estimated: OperatorProfile, operator: Operator, report: Report) ->
 
 
 def _keys(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) -> Keys:
-    seen = [reports[edge.upstream].key_counts for edge in graph.inputs(operator.id) if edge.upstream in reports]
+    seen = [
+        reports[edge.upstream].key_counts for edge in graph.inputs(operator.id) if edge.upstream in reports
+    ]
     counts = max(seen, key=sum, default=())
     if not counts:
         return _UNKNOWN_KEYS

@@ -21,5 +21,9 @@ def estimate(graph: JobGraph, operator: Operator) -> OperatorProfile:
         overlap = window.length / window.slide if window.slide else 1
         seconds = (seconds + _WINDOW) * overlap
         selectivity = 1 / window.slide if window.counted else _TIME_WINDOW_SELECTIVITY
-    sides = {edge.side_output: _SIDE_OUTPUT_SELECTIVITY for edge in graph.outputs(operator.id) if edge.side_output}
-    return OperatorProfile(cost=Cost(seconds, seconds, seconds), selectivity={MAIN_OUTPUT: selectivity} | sides)
+    sides = {
+        edge.side_output: _SIDE_OUTPUT_SELECTIVITY for edge in graph.outputs(operator.id) if edge.side_output
+    }
+    return OperatorProfile(
+        cost=Cost(seconds, seconds, seconds), selectivity={MAIN_OUTPUT: selectivity} | sides
+    )

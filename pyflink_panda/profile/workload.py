@@ -8,7 +8,9 @@ from pyflink_panda.profile.values import Profile
 from pyflink_panda.workers.report import MAIN_OUTPUT
 
 
-def workload_of(graph: JobGraph, profile: Profile, source_rates: Mapping[str, float] | None = None) -> Workload:
+def workload_of(
+    graph: JobGraph, profile: Profile, source_rates: Mapping[str, float] | None = None
+) -> Workload:
     """Sources share the input by `source_rates`, else by their sizes, else equally."""
     weights = source_rates or {
         op.id: op.source.records or 0 if op.source and graph.records else 1 for op in graph.sources

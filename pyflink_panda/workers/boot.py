@@ -42,7 +42,9 @@ class Script:
             return
         self._console_shared = True
         sys.stdout, sys.stderr = (
-            io.TextIOWrapper(_Forwarder(self._connect(channel)), "utf-8", "backslashreplace", write_through=True)
+            io.TextIOWrapper(
+                _Forwarder(self._connect(channel)), "utf-8", "backslashreplace", write_through=True
+            )
             for channel in (Channel.STDOUT, Channel.STDERR)
         )
         # Beam's threads end with tracebacks when a job does. Those stay in Flink's log.

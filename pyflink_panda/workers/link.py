@@ -106,7 +106,9 @@ class Link:
         unfinished = ""
         try:
             while True:
-                lines, newline, unfinished = (unfinished + decoder.decode(connection.recv_bytes())).rpartition("\n")
+                lines, newline, unfinished = (
+                    unfinished + decoder.decode(connection.recv_bytes())
+                ).rpartition("\n")
                 self._write(channel, lines + newline)
         finally:
             self._write(channel, unfinished)

@@ -74,7 +74,9 @@ class Stopwatch:
         elapsed, thread = time.perf_counter() - start, time.thread_time() - thread
         self._process_seconds += time.process_time() - process
         self._free_seconds += gil.free_seconds - free
-        self._watched_seconds += max(elapsed - (gil.blind_seconds - blind), 0) if gil.free_seconds > free else elapsed
+        self._watched_seconds += (
+            max(elapsed - (gil.blind_seconds - blind), 0) if gil.free_seconds > free else elapsed
+        )
         self._thread_seconds += thread
         self.calls += 1
         self.elapsed_seconds += elapsed
@@ -83,7 +85,9 @@ class Stopwatch:
     @property
     def cpu_seconds(self) -> float:
         """The whole process's, if the function kept several cores busy; else only its own thread's."""
-        parallel = self._process_seconds > _PARALLEL_CPU * self.elapsed_seconds + _CLOCK_READING_SECONDS * self.calls
+        parallel = (
+            self._process_seconds > _PARALLEL_CPU * self.elapsed_seconds + _CLOCK_READING_SECONDS * self.calls
+        )
         return self._process_seconds if parallel else self._thread_seconds
 
     @property
