@@ -1,5 +1,6 @@
 """Measurements of real deployments: what was deployed and what was seen, one JSON object to a line."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,9 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from jax_model.workload import Cost, Host, Layout, Workload
+
+_MOST_UNSTEADINESS = 1.35
+_HELD_OUT_ONE_IN = 5
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,23 @@ class Deployment:
     startup_seconds: float
     points: tuple[Point, ...]
 
+    @property
+    def held_out(self) -> bool:
+        """Whether the query belongs to the test set, which nothing is trained or tuned on."""
+        return self.query % _HELD_OUT_ONE_IN == 0
+
     def workload_at(self, point: Point) -> Workload:
         costs = zip(self.workload.stages, point.added_costs, strict=True)
         return replace(self.workload, stages=tuple(replace(s, cost=s.cost + added) for s, added in costs))
+
+
+def steady_points(deployments: Iterable[Deployment]) -> list[tuple[Deployment, Point]]:
+    return [
+        (deployment, point)
+        for deployment in deployments
+        for point in deployment.points
+        if point.unsteadiness <= _MOST_UNSTEADINESS and point.throughput > 0
+    ]
 
 
 _ADAPTER = TypeAdapter(Deployment)

@@ -1,9 +1,7 @@
-"""What a cost model is told about a job, its deployment and its hardware, and what it answers."""
+"""What a cost model is told about a job, its deployment and its hardware."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
 
 
 class Kind(StrEnum):
@@ -147,30 +145,3 @@ class Host:
     cores: float
     memory_bytes: float
     speed: float
-
-
-@dataclass(frozen=True)
-class Demand:
-    """Seconds of each resource that one stage takes for each source record.
-
-    `thread` and `gil` are those of its busiest subtask; `cpu` is that of all its subtasks.
-    """
-
-    thread: float = 0.0
-    gil: float = 0.0
-    cpu: float = 0.0
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`throughput` is the highest total source rate, in records a second, that the layout sustains."""
-
-    throughput: float
-    demands: tuple[Demand, ...]
-
-
-class CostModel(Protocol):
-    def predict(self, workload: Workload, layouts: Sequence[Layout], host: Host) -> list[Prediction]: ...
-
-    def latency_seconds(self, workload: Workload, layout: Layout, host: Host, rate: float) -> float:
-        """The 95th percentile from source to the slowest sink, at `rate` source records a second."""

@@ -8,6 +8,8 @@ from jax_model.workload import Kind, Layout, Partitioning, Window, Workers
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.options.hints import Hints
 
+PICKLED = "PickledByteArrayTypeInfo"  # The output type of a function that declares none.
+
 
 class Origin(StrEnum):
     COLLECTION = "collection"
@@ -44,6 +46,7 @@ class Operator:
     function: Traits | None = None
     window: Window | None = None
     source: Source | None = None
+    output_type: str = PICKLED
     serves: str | None = None
     aliases: tuple[str, ...] = ()
     hints: Hints = field(default_factory=Hints)
@@ -61,12 +64,16 @@ class Edge:
 
 @dataclass(frozen=True)
 class JobGraph:
-    """Each operator stands after its inputs. `slot_limit` is set when the job configures its slots."""
+    """Each operator stands after its inputs. 
+
+    `slot_limit` is set when the job configures its slots, and `process_workers` when it configures how
+    worker processes are shared.
+    """
 
     operators: tuple[Operator, ...]
     edges: tuple[Edge, ...]
     workers: Workers = Workers.LOOPBACK
-    workers_set_by_user: bool = False
+    process_workers: Workers | None = None
     bundle_size: int = 1000
     bundle_seconds: float = 1.0
     buffer_timeout_seconds: float = 0.1

@@ -20,6 +20,8 @@ from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import Edge, JobGraph, Operator
 from pyflink_panda.options.hints import Hints
 
+MOST_OPERATORS = 200
+
 # What PyFlink calls an operator that the user did not name.
 _DEFAULT_NAMES = (
     *("Map", "FlatMap", "Filter", "Reduce", "PROCESS", "KEYED PROCESS", "async wait operator"),
@@ -59,7 +61,9 @@ def capture(environment: Environment, stream_hints: Mapping[int, Mapping[str, An
     operators: dict[int, Operator] = {}
     numbered: Counter[bool] = Counter()
     for node in live.physical:
-        operator = _operator(node, functions.get(node.id), as_written, stream_hints.get(node.id, {}))
+        keyed_inputs = [at for at in node.inputs if live.nodes[at].is_virtual]
+        hints = {key: value for at in (*keyed_inputs, node.id) for key, value in stream_hints.get(at, {}).items()}
+        operator = _operator(node, functions.get(node.id), as_written, hints)
         is_helper = roles[node.id] is not None
         numbered[is_helper] += 1
         prefix = "helper" if is_helper else operator.kind
@@ -67,11 +71,12 @@ def capture(environment: Environment, stream_hints: Mapping[int, Mapping[str, An
 
     fusing = configuration.python_option("PYTHON_OPERATOR_CHAINING_ENABLED")
     edges = tuple(_edges(live, operators, roles, java.isChainingEnabled(), fusing))
+    sharing = Workers.PER_SLOT if configuration.python_option("USE_MANAGED_MEMORY") else Workers.PER_OPERATOR
     graph = JobGraph(
         operators=tuple(operators.values()),
         edges=edges,
-        workers=_workers(configuration),
-        workers_set_by_user=configuration.has(keys.MANAGED_WORKERS),
+        workers=Workers.LOOPBACK if configuration.has(keys.LOOPBACK_ADDRESS) else sharing,
+        process_workers=sharing if configuration.has(keys.MANAGED_WORKERS) else None,
         bundle_size=configuration.python_option("MAX_BUNDLE_SIZE"),
         bundle_seconds=configuration.python_option("MAX_BUNDLE_TIME_MILLS") / 1000,
         buffer_timeout_seconds=java.getBufferTimeout() / 1000,
@@ -100,6 +105,8 @@ def _decline_unsupported(configuration: Configuration, live: Transformations) ->
         raise Declined("in thread mode all functions share one GIL, which PANDA does not model")
     if configuration.has("pipeline.jobvertex-parallelism-overrides"):
         raise Declined("pipeline.jobvertex-parallelism-overrides already sets its parallelism")
+    if len(live.physical) > MOST_OPERATORS:
+        raise Declined(f"it has more than {MOST_OPERATORS} operators, counting PyFlink's helpers")
     for node in live.physical:
         if class_name(node.java.getOutputType()) == "InternalTypeInfo":
             raise Declined("it has Table or SQL operators, and only DataStream jobs are tuned")
@@ -108,12 +115,6 @@ def _decline_unsupported(configuration: Configuration, live: Transformations) ->
                 "get_execution_plan() fused its functions before tuning was switched on; "
                 "call it inside the `with` block"
             )
-
-
-def _workers(configuration: Configuration) -> Workers:
-    if configuration.has(keys.LOOPBACK_ADDRESS):
-        return Workers.LOOPBACK
-    return Workers.PER_SLOT if configuration.python_option("USE_MANAGED_MEMORY") else Workers.PER_OPERATOR
 
 
 def _operator(
@@ -140,6 +141,7 @@ def _operator(
         function=function.traits if function else None,
         window=function.window if function else None,
         source=read_source(node) if kind is Kind.SOURCE else None,
+        output_type=node.java.getOutputType().toString() if function else "",
         aliases=(*names, *([uid] if uid else [])),
         hints=Hints(**{**(function.hints if function else {}), **hints}),
     )

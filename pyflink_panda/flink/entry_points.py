@@ -49,6 +49,7 @@ class EntryPoints:
             lifecycle = attribute.endswith(("_open_func", "_close_func"))
             (self.lifecycle if lifecycle else self.per_record).append(value)
             self._owner(value.__self__ if isinstance(value, MethodType) else value)
+            self.hints.update(getattr(value, FUNCTION_ATTRIBUTE, {}) if isinstance(value, MethodType) else {})
         elif any(is_pyflinks(cls) for cls in type(value).__mro__):
             self.per_record += _own_methods(value, _RECORD_METHODS)
             self.lifecycle += _own_methods(value, _LIFECYCLE_METHODS)

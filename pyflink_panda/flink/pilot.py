@@ -21,7 +21,7 @@ from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.probes import FlinkRecords, probed
 from pyflink_panda.flink.sources import sample_stream
 from pyflink_panda.flink.transformations import Transformations, replace_function
-from pyflink_panda.graph import Origin
+from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.workers.link import Link
 from pyflink_panda.workers.report import Assignment, Report
 
@@ -109,7 +109,7 @@ def _on_samples(captured: Captured, java: Java, samples: Mapping[str, Sequence[s
         assert operator.source
         if operator.id in samples:
             stream = java.fromCollection(java_list(list(samples[operator.id])), node.java.getOutputType())
-        elif operator.source.origin is Origin.EXTERNAL or operator.hints.pilot == "off":
+        elif barrier(operator):
             continue
         else:
             stream = sample_stream(node, operator.source.origin, java, _local_environment(captured))

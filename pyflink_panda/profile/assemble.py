@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from jax_model.workload import Cost, Keys
-from pyflink_panda.graph import JobGraph, Operator, Origin
+from pyflink_panda.graph import JobGraph, Operator
+from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.values import Basis, OperatorProfile, Profile
 from pyflink_panda.workers.report import MAIN_OUTPUT, Report
@@ -13,13 +14,12 @@ _HOT_KEYS = 32
 _UNKNOWN_KEYS = Keys(1000)
 
 
-def assemble(graph: JobGraph, reports: Mapping[str, Report] | None) -> Profile:
-    """`reports` is None when no pilot ran."""
+def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
     profile = {}
     for operator in graph.operators:
         found = estimate(graph, operator)
-        report = (reports or {}).get(operator.id)
-        obstacle = "no pilot ran" if reports is None else _obstacle(graph, operator, reports)
+        report = reports.get(operator.id)
+        obstacle = _obstacle(graph, operator, reports)
         if report:
             found = replace(found, state=report.state, encodes=report.encodes, crashed=report.crashed)
         if report and not obstacle:
@@ -27,18 +27,20 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report] | None) -> Profile:
         elif operator.function:
             found = replace(found, unmeasured_because=obstacle)
         if operator.keyed:
-            found = replace(found, keys=_keys(graph, operator, reports or {}))
+            found = replace(found, keys=_keys(graph, operator, reports))
         profile[operator.id] = _hinted(found, operator)
     return profile
 
 
 def _obstacle(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) -> str:
-    own = reports.get(operator.id)
-    for upstream in graph.upstream_of(operator.id):
+    own, before = reports.get(operator.id), graph.upstream_of(operator.id)
+    if not own and (barred := next(filter(None, map(barrier, [*before, operator])), None)):
+        return barred
+    if not reports:
+        return "no pilot ran"
+    for upstream in before:
         if (report := reports.get(upstream.id)) and report.stopped and not (own and own.stopped):
             return f"it comes after {graph.shown_as(upstream.id).name}, which the pilot stopped"
-        if upstream.source and upstream.source.origin is Origin.EXTERNAL and not own:
-            return f"the pilot cannot replay {upstream.name}"
     if own and own.stopped:
         return f"it {own.stopped}"
     return "" if own and own.records else "no record reached it in the pilot"

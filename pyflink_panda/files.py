@@ -1,0 +1,26 @@
+"""Where PANDA keeps files, and how it writes them."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    return user_cache_path("pyflink-panda")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader finds the old content or the new, never a part. A link is followed, and a pipe is fed."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        unfinished.write_bytes(content)
+        if path.exists():
+            unfinished.chmod(path.stat().st_mode)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,53 @@
+"""Decides which functions the pilot runs, for how long, and whether they may act."""
+
+from jax_model.workload import Kind
+from pyflink_panda.graph import JobGraph, Operator, Origin
+from pyflink_panda.options.table import Options
+from pyflink_panda.workers.effects import PRELOADED_NATIVE
+from pyflink_panda.workers.report import Assignment
+
+_SECONDS_IN_ALL, _MOST_SECONDS_EACH = 6.0, 1.0
+
+
+def assignments_for(graph: JobGraph, options: Options) -> list[Assignment]:
+    """Only these functions, and what feeds them, are in the pilot's job. It has no sink."""
+    runnable = [
+        operator
+        for operator in graph.operators
+        if operator.function and not any(map(barrier, [operator, *graph.upstream_of(operator.id)]))
+    ]
+    if not any(_mode(graph, operator, options) != "off" for operator in runnable):
+        return []
+    budget = min(_MOST_SECONDS_EACH, _SECONDS_IN_ALL / len(runnable))
+    return [_assignment(graph, operator, options, budget) for operator in runnable]
+
+
+def barrier(operator: Operator) -> str | None:
+    """Why the pilot can run neither this operator nor what comes after it."""
+    if operator.source and operator.source.origin is Origin.EXTERNAL:
+        return f"the pilot cannot replay {operator.name}"
+    if not operator.function and operator.hints.pilot == "off":
+        return f"a hint keeps the pilot from {operator.name}"
+    if operator.kind is Kind.ASYNC or operator.kind is Kind.UNKNOWN:
+        return f"the pilot cannot run {operator.name}"
+    return None
+
+
+def _mode(graph: JobGraph, operator: Operator, options: Options) -> str:
+    """A helper holds a key selector or the like, so it takes no leave to act from the operator it serves."""
+    if operator.serves and options.pilot == "off":
+        return "safe" if graph.shown_as(operator.id).hints.pilot == "live" else "off"
+    return operator.hints.pilot or options.pilot
+
+
+def _assignment(graph: JobGraph, operator: Operator, options: Options, budget_seconds: float) -> Assignment:
+    assert operator.function
+    mode = _mode(graph, operator, options)
+    may_act = mode == "live" and not graph.is_terminal(operator)
+    unguarded = sorted(PRELOADED_NATIVE.intersection(operator.function.libraries))
+    refusal = None
+    if mode == "off":
+        refusal = "is not to be piloted"
+    elif unguarded and not may_act:
+        refusal = f"uses {unguarded[0]}, whose effects the pilot cannot see"
+    return Assignment(operator.id, budget_seconds, may_act, refusal, operator.function.imported)
