@@ -43,9 +43,13 @@ def backbone(workload: Workload, layout: Layout, host: Host) -> Prediction:
 
     engine_seconds = 1e-6 * REFERENCE_SPEED / host.speed
     per_record = _engine_microseconds(workload, placement) * engine_seconds
-    per_record[:, Part.FUNCTION] = [(s.cost.wall_seconds, s.cost.gil_seconds, s.cost.cpu_seconds) for s in stages]
+    per_record[:, Part.FUNCTION] = [
+        (s.cost.wall_seconds, s.cost.gil_seconds, s.cost.cpu_seconds) for s in stages
+    ]
     keys = shares * [stage.keys.count if stage.keys and stage.kind in _STATEFUL else 0 for stage in stages]
-    paid = np.array([(1, 1, *crossings) for crossings in zip(placement.enters, placement.exits, strict=True)], float)
+    paid = np.array(
+        [(1, 1, *crossings) for crossings in zip(placement.enters, placement.exits, strict=True)], float
+    )
     sharing = np.stack([_same(placement.threads), _same(placement.workers), np.ones((len(stages),) * 2)])
 
     # A bundle's cost is spread over its records, and how many it holds depends on the throughput.
@@ -92,7 +96,9 @@ def path_latency_seconds(workload: Workload, layout: Layout, prediction: Predict
         inputs.setdefault(link.downstream, []).append((link.upstream, chained))
     for at, stage in enumerate(workload.stages):
         buffered = max(layout.buffer_timeout_seconds, 0)
-        reached[at] = max((reached[up] + (0 if chained else buffered) for up, chained in inputs.get(at, ())), default=0)
+        reached[at] = max(
+            (reached[up] + (0 if chained else buffered) for up, chained in inputs.get(at, ())), default=0
+        )
         service = stage.cost.wall_seconds + placement.enters[at] * _BUNDLE[Resource.THREAD] * 1e-6
         reached[at] += service / (1 - busy[at].max())
         if placement.enters[at]:

@@ -54,11 +54,15 @@ def graph_of(workload: Workload, layout: Layout, host: Host, backbone: Predictio
         partitioning = link.partitioning.between(senders, receivers)
         forward, hashed = partitioning is Partitioning.FORWARD, partitioning is Partitioning.HASH
         channels = log(senders * (1 if forward else receivers)) / 4
-        edges.append((link.upstream, link.downstream, Route.DATA_FLOW, [forward, hashed, chained, fused, channels]))
+        edges.append(
+            (link.upstream, link.downstream, Route.DATA_FLOW, [forward, hashed, chained, fused, channels])
+        )
 
     return jraph.GraphsTuple(
         nodes=nodes,
-        edges=np.array([[*(route is each for each in Route), *link] for *_, route, link in edges], np.float32),
+        edges=np.array(
+            [[*(route is each for each in Route), *link] for *_, route, link in edges], np.float32
+        ),
         senders=np.array([edge[0] for edge in edges], np.int32),
         receivers=np.array([edge[1] for edge in edges], np.int32),
         globals=np.array([_job(layout)], np.float32),

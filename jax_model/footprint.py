@@ -28,7 +28,9 @@ def startup_seconds(workload: Workload, workers: Workers, host: Host) -> Price:
     """Processes start side by side, as far as the cores allow. In loopback mode, set-ups share one GIL."""
     at_once = 1 if workers is Workers.LOOPBACK else host.cores
     per_process = _PROCESS_START_CPU_SECONDS * REFERENCE_SPEED / host.speed / host.cores
-    return Price(_JOB_START_SECONDS, per_process, tuple(stage.setup_seconds / at_once for stage in workload.stages))
+    return Price(
+        _JOB_START_SECONDS, per_process, tuple(stage.setup_seconds / at_once for stage in workload.stages)
+    )
 
 
 def memory_bytes(workload: Workload) -> Price:

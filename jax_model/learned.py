@@ -23,7 +23,9 @@ class LearnedModel:
         predictions = []
         for first in range(0, len(layouts), _BATCH):
             batch = [(layout, backbone(workload, layout, host)) for layout in layouts[first : first + _BATCH]]
-            logs = self._corrections([graph_of(workload, layout, host, plain) for layout, plain in batch], 0).parts
+            logs = self._corrections(
+                [graph_of(workload, layout, host, plain) for layout, plain in batch], 0
+            ).parts
             predictions += [
                 replace(plain, parts=plain.parts * np.exp(own[: len(workload.stages)]))
                 for (_, plain), own in zip(batch, logs, strict=False)

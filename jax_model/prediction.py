@@ -66,7 +66,9 @@ class Prediction:
     def bottleneck(self) -> tuple[Resource, int]:
         """The resource that fills first, and the stage that takes the most of it."""
         stage, resource = np.unravel_index(self.loads.argmax(), self.loads.shape)
-        return Resource(int(resource)), int((self.sharing[resource, stage] * self.demands[:, resource]).argmax())
+        return Resource(int(resource)), int(
+            (self.sharing[resource, stage] * self.demands[:, resource]).argmax()
+        )
 
 
 class CostModel(Protocol):

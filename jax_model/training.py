@@ -59,7 +59,9 @@ def _loss(weights: Weights, examples: _Examples, emphasis: jax.Array) -> jax.Arr
     loads = jax.vmap(shared_loads)(examples.parts * jnp.exp(answer.parts), examples.paid, examples.sharing)
     throughput_error = -jnp.log(loads.max(axis=(1, 2))) - examples.log_throughput
     latency_error = (answer.latency - examples.log_latency_ratio) * examples.has_latency
-    misfit = sum(optax.huber_loss(error, delta=_HUBER_LOG_ERROR) for error in (throughput_error, latency_error))
+    misfit = sum(
+        optax.huber_loss(error, delta=_HUBER_LOG_ERROR) for error in (throughput_error, latency_error)
+    )
     departure = jnp.mean(answer.parts**2, where=examples.parts > 0)
     size = sum(jnp.sum(array**2) for array in jax.tree.leaves(weights))
     return jnp.mean(emphasis * misfit) + _PULL_TO_BACKBONE * departure + _WEIGHT_PENALTY * size

@@ -64,7 +64,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class JobGraph:
-    """Each operator stands after its inputs. 
+    """Each operator stands after its inputs.
 
     `slot_limit` is set when the job configures its slots, and `process_workers` when it configures how
     worker processes are shared.

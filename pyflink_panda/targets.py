@@ -23,7 +23,9 @@ def source_rates(graph: JobGraph, options: Options) -> dict[str, float] | None:
     """The rate of each source by its id, if the option gives them one by one."""
     if options.rate is None or isinstance(options.rate, int | float):
         return None
-    rates = {op.id: rate for target, rate in options.rate.items() for op in _named("rate", target, graph.sources)}
+    rates = {
+        op.id: rate for target, rate in options.rate.items() for op in _named("rate", target, graph.sources)
+    }
     if missing := [source.id for source in graph.sources if source.id not in rates]:
         raise OptionError(f"rate: give one for every source, or one in all; {', '.join(missing)} has none")
     return rates

@@ -89,7 +89,10 @@ def _set_parallelism(captured: Captured, copy: Transformations, layout: Layout) 
         # Fused functions hand records on without encoding them as their declared type, so fusing two
         # that were apart could change what the second one sees.
         ends = [layout.parallelism[graph.position(at)] for at in (edge.upstream, edge.downstream)]
-        if edge.fusable and graph.deployed(edge) is not Partitioning.FORWARD and ends[0] == ends[1]:
+        newly_fused = graph.deployed(edge) is not Partitioning.FORWARD and ends[0] == ends[1]
+        # PyFlink would fuse across slot sharing groups, since their `equals` ignores the name.
+        groups = {layout.groups[graph.position(at)] for at in (edge.upstream, edge.downstream)}
+        if edge.fusable and (newly_fused or len(groups) > 1):
             head = flink_class("streaming.api.operators.ChainingStrategy").HEAD
             copy.nodes[captured.nodes[edge.downstream]].java.setChainingStrategy(head)
 

@@ -62,7 +62,9 @@ def capture(environment: Environment, stream_hints: Mapping[int, Mapping[str, An
     numbered: Counter[bool] = Counter()
     for node in live.physical:
         keyed_inputs = [at for at in node.inputs if live.nodes[at].is_virtual]
-        hints = {key: value for at in (*keyed_inputs, node.id) for key, value in stream_hints.get(at, {}).items()}
+        hints = {
+            key: value for at in (*keyed_inputs, node.id) for key, value in stream_hints.get(at, {}).items()
+        }
         operator = _operator(node, functions.get(node.id), as_written, hints)
         is_helper = roles[node.id] is not None
         numbered[is_helper] += 1

@@ -36,6 +36,9 @@ class Configuration:
     def keys(self) -> list[str]:
         return items(self.java.keySet())
 
+    def starting_with(self, prefix: str) -> dict[str, str]:
+        return {key: self.get(key) for key in self.keys() if key.startswith(prefix)}
+
     def python_option(self, constant: str) -> Java:
         return self.java.get(getattr(flink_class("python.PythonOptions"), constant))
 

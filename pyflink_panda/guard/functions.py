@@ -71,7 +71,9 @@ def records_that_encoding_would_change(facts: Facts) -> Iterator[Limit]:
             upstream, encodes = graph[edge.upstream], facts.profile[edge.upstream].encodes
             if encodes is False or (encodes is None and upstream.output_type != PICKLED):
                 doubt = "does not" if encodes is False else "may not"
-                reason = f"the output of {graph.shown_as(upstream.id).name} {doubt} survive encoding as its type"
+                reason = (
+                    f"the output of {graph.shown_as(upstream.id).name} {doubt} survive encoding as its type"
+                )
                 yield Tie(edge.downstream, edge.upstream, reason)
 
 

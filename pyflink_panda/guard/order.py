@@ -37,12 +37,16 @@ def watermarks(facts: Facts) -> Iterator[Limit]:
         if facts.options.order != "any" and not assigner.hints.unordered:
             for operator in graph.upstream_of(assigner.id):
                 lift = (hint_flag(graph, assigner.id, "unordered=true"),)
-                yield Pin(operator.id, "more disorder before the watermarks could make records late", lift)
+                yield Pin(operator.id, "more disorder here could make records late", lift)
 
 
 def _is_sensitive(facts: Facts, operator: Operator) -> bool:
     if operator.keyed and operator.function:
-        return operator.kind not in _PER_RECORD or operator.function.uses_context or bool(state_of(facts, operator))
+        return (
+            operator.kind not in _PER_RECORD
+            or operator.function.uses_context
+            or bool(state_of(facts, operator))
+        )
     return operator.kind in (Kind.UNKNOWN, Kind.CO_PROCESS) or bool(state_of(facts, operator))
 
 
@@ -54,7 +58,9 @@ def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
     """The operators that, as written, get some records of these sources in a fixed order."""
     carrying = {source.id for source in sources}
     for operator in graph.operators:
-        if any(edge.upstream in carrying and _passes_order(graph, edge) for edge in graph.inputs(operator.id)):
+        if any(
+            edge.upstream in carrying and _passes_order(graph, edge) for edge in graph.inputs(operator.id)
+        ):
             carrying.add(operator.id)
     return carrying
 

@@ -8,7 +8,7 @@ from pyflink_panda.graph import JobGraph, Operator
 from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.values import Basis, OperatorProfile, Profile
-from pyflink_panda.workers.report import MAIN_OUTPUT, Report
+from pyflink_panda.workers.report import ABOUT_TO_ACT, MAIN_OUTPUT, UNGUARDED, Report
 
 _HOT_KEYS = 32
 _UNKNOWN_KEYS = Keys(1000)
@@ -22,6 +22,7 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
         obstacle = _obstacle(graph, operator, reports)
         if report:
             found = replace(found, state=report.state, encodes=report.encodes, crashed=report.crashed)
+            found = replace(found, would_act=(report.stopped or "").startswith((ABOUT_TO_ACT, UNGUARDED)))
         if report and not obstacle:
             found = _measured(found, operator, report)
         elif operator.function:

@@ -4,7 +4,7 @@ from jax_model.workload import Kind
 from pyflink_panda.graph import JobGraph, Operator, Origin
 from pyflink_panda.options.table import Options
 from pyflink_panda.workers.effects import PRELOADED_NATIVE
-from pyflink_panda.workers.report import Assignment
+from pyflink_panda.workers.report import UNGUARDED, Assignment
 
 _SECONDS_IN_ALL, _MOST_SECONDS_EACH = 6.0, 1.0
 
@@ -49,5 +49,5 @@ def _assignment(graph: JobGraph, operator: Operator, options: Options, budget_se
     if mode == "off":
         refusal = "is not to be piloted"
     elif unguarded and not may_act:
-        refusal = f"uses {unguarded[0]}, whose effects the pilot cannot see"
+        refusal = f"{UNGUARDED} {unguarded[0]}"
     return Assignment(operator.id, budget_seconds, may_act, refusal, operator.function.imported)

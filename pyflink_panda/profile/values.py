@@ -16,7 +16,10 @@ class Basis(StrEnum):
 
 @dataclass(frozen=True)
 class OperatorProfile:
-    """`selectivity` is keyed by side output tag. `state`, `encodes` and `crashed` are as the pilot reports them."""
+    """`selectivity` is keyed by side output tag. `state`, `encodes` and `crashed` are as the pilot reports them.
+
+    `would_act` says that the pilot stopped the function for its effects.
+    """
 
     basis: Basis = Basis.ESTIMATED
     unmeasured_because: str = ""
@@ -29,6 +32,7 @@ class OperatorProfile:
     state: tuple[str, ...] = ()
     encodes: bool | None = None
     crashed: bool = False
+    would_act: bool = False
 
 
 Profile = Mapping[str, OperatorProfile]  # Keyed by operator id.

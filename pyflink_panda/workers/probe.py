@@ -18,7 +18,7 @@ from pyflink_panda.functions.digest import digest
 from pyflink_panda.functions.reach import reach
 from pyflink_panda.workers import effects
 from pyflink_panda.workers.boot import Script
-from pyflink_panda.workers.report import Assignment, Report
+from pyflink_panda.workers.report import ABOUT_TO_ACT, Assignment, Report
 from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
 
 T = TypeVar("T")
@@ -163,7 +163,7 @@ class Probe:
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
-        guard = effects.guarded(lambda act: self._stop(f"was about to {act}"))
+        guard = effects.guarded(lambda act: self._stop(f"{ABOUT_TO_ACT} {act}"))
         with self._bench.turn, contextlib.nullcontext() if self._assignment.may_act else guard:
             self._busy_since = time.perf_counter()
             try:

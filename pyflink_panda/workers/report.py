@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pyflink_panda.workers.protocol import Home
 
 MAIN_OUTPUT = ""
+ABOUT_TO_ACT, UNGUARDED = "was about to", "could act unseen through"  # How two reasons to stop begin.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,4 @@
+from pyflink_panda.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""The public functions. Nothing here loads PyFlink until a job is to be tuned."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from types import MethodType
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
+
+from pyflink_panda import scope
+from pyflink_panda.errors import OptionError
+from pyflink_panda.options.hints import FUNCTION_ATTRIBUTE, read_hints
+from pyflink_panda.options.table import Settings, read_settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class _Keywords(TypedDict, total=False):
+    rate: float | str | Mapping[str, float | str] | None
+    slots: int | None
+    utilization: float | str | None
+    order: Literal["keyed", "strict", "any"] | None
+    pilot: Literal["safe", "live", "off"] | None
+    hint: str | Sequence[str] | Mapping[str, Any] | None
+    dry_run: bool | None
+    save: str | os.PathLike[str] | None
+    on_error: Literal["run", "fail"] | None
+
+
+class _Hints(TypedDict, total=False):
+    cost: str | timedelta
+    wait: str | timedelta
+    selectivity: float
+    keys: int
+    partitions: int
+    memory: str | int
+    max_parallelism: int
+    stateless: bool
+    unordered: bool
+    pilot: Literal["live", "off"]
+
+
+class _Tuning:
+    """A decorator and a context manager."""
+
+    def __init__(self, keywords: Settings) -> None:
+        self._keywords = keywords
+        self._entered: list[AbstractContextManager[None]] = []
+
+    def __enter__(self) -> None:
+        self._entered.append(scope.block(self._keywords))
+        self._entered[-1].__enter__()
+        _hook_if_on()
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.pop().__exit__(None, None, None)
+
+    def __call__(self, function: F) -> F:
+        import inspect
+
+        keywords = self._keywords
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **named: Any) -> Any:
+            with _Tuning(keywords):
+                return function(*arguments, **named)
+
+        @functools.wraps(function)
+        async def call_async(*arguments: Any, **named: Any) -> Any:
+            with _Tuning(keywords):
+                return await function(*arguments, **named)
+
+        return cast(F, call_async if inspect.iscoroutinefunction(function) else call)
+
+
+@overload
+def auto_parallelism(function: F, /, **options: Unpack[_Keywords]) -> F: ...
+@overload
+def auto_parallelism(**options: Unpack[_Keywords]) -> _Tuning: ...
+def auto_parallelism(function: Callable[..., Any] | None = None, /, **options: Unpack[_Keywords]) -> Any:
+    """Tunes every job submitted inside: as a decorator, bare or with options, or as a `with` block.
+
+    A bad option raises ValueError at once.
+    """
+    tuning = _Tuning(read_settings(options, lambda option: option.name))
+    if function is not None and not callable(function):
+        raise OptionError(
+            f"auto_parallelism takes its options by keyword, such as rate=5000; got {function!r}"
+        )
+    return tuning if function is None else tuning(function)
+
+
+@overload
+def hint(target: T, /, **hints: Unpack[_Hints]) -> T: ...
+@overload
+def hint(**hints: Unpack[_Hints]) -> Callable[[T], T]: ...
+def hint(target: Any = None, /, **hints: Unpack[_Hints]) -> Any:
+    """States what PANDA cannot see about a stream's operator or a function, and returns that target.
+
+    A function must get its hints before a stream is given it. With no target, this is a decorator.
+    """
+    try:
+        values = read_hints(hints)
+        if target is None:
+            return lambda decorated: hint(decorated, **hints)
+        if type(target).__module__ == "pyflink.datastream.data_stream":
+            from pyflink_panda.flink.streams import hinted_transformation
+
+            scope.stream_hints.setdefault(hinted_transformation(target, values), {}).update(values)
+        else:
+            _hint_function(target.__func__ if isinstance(target, MethodType) else target, values)
+    except ValueError as error:
+        raise OptionError(f"hint: {error}") from None
+    return target
+
+
+def _hint_function(function: object, values: dict[str, Any]) -> None:
+    try:
+        setattr(function, FUNCTION_ATTRIBUTE, getattr(function, FUNCTION_ATTRIBUTE, {}) | values)
+    except (AttributeError, TypeError):
+        raise ValueError(f"a {type(function).__name__} cannot carry hints; hint the stream instead") from None
+
+
+def install() -> None:
+    """Reads PANDA's flags and variables, as importing the package does. Linters do not delete a call."""
+    # Flink's Python workers import the job's modules, and inherit its variables.
+    if os.environ.get("PYFLINK_GATEWAY_DISABLED", "").lower() in ("", "0", "false"):
+        scope.read_script()
+        _hook_if_on()
+
+
+def _hook_if_on() -> None:
+    if scope.is_on():
+        from pyflink_panda.flink.hooks import install_hooks
+
+        install_hooks()

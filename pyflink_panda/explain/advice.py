@@ -1,0 +1,67 @@
+"""What stands between the job and a better plan, and what the user can do about it."""
+
+from collections.abc import Iterator, Sequence
+
+from jax_model.workload import Layout
+from pyflink_panda.explain import units
+from pyflink_panda.explain.plan import Plan
+from pyflink_panda.graph import JobGraph
+from pyflink_panda.guard.functions import guessed_functions
+from pyflink_panda.guard.limits import Cap, Facts, KeepWorkers, Limit, Pin, Tie, hint_flag
+from pyflink_panda.solve.problem import Outcome, Problem
+
+Note = tuple[str, ...]
+
+_GAIN_WORTH_TELLING = 1.15
+
+
+def missed_goals(problem: Problem, plan: Plan) -> Iterator[Note]:
+    goal = problem.goal
+    if goal.rate and not plan.goal_met:
+        yield (
+            f"Warning: {units.rate(goal.rate)} is out of reach at {goal.utilization:.0%} utilization. "
+            f"This is the closest plan, limited by {plan.bottleneck}.",
+        )
+    if plan.layout.slots > problem.slots:
+        yield (f"Warning: what must stay as written needs {plan.layout.slots} slots, not {problem.slots}.",)
+
+
+def unmeasured(facts: Facts) -> Iterator[Note]:
+    graph = facts.graph
+    for operator in guessed_functions(facts) if facts.options.pilot != "off" else ():
+        lines = [
+            f"{operator.name} was not measured: {facts.profile[operator.id].unmeasured_because}.",
+            f"  To state its cost: {hint_flag(graph, operator.id, 'wait=20ms')} (or cost=1ms, if it computes)",
+        ]
+        if facts.profile[operator.id].would_act and not graph.is_terminal(operator):
+            lines.append(f"  To let it act during the pilot: {hint_flag(graph, operator.id, 'pilot=live')}")
+        yield tuple(lines)
+
+
+def held_back(
+    graph: JobGraph, limits: Sequence[Limit], problem: Problem, planned: Outcome, free: Outcome
+) -> Iterator[Note]:
+    """`free` is the outcome without any of the limits that a user can lift."""
+    gain = problem.seconds(planned.layout, planned.prediction) / problem.seconds(free.layout, free.prediction)
+    satisfied = problem.goal.rate and problem.goal.is_met(1 / planned.prediction.throughput)
+    binding = [limit for limit in limits if limit.lift and _breaks(graph, free.layout, limit)]
+    if binding and gain >= _GAIN_WORTH_TELLING and not satisfied:
+        causes = dict.fromkeys(
+            f"  {graph.shown_as(limit.operator).name}: {limit.reason}" for limit in binding
+        )
+        flags = " ".join(dict.fromkeys(flag for limit in binding for flag in limit.lift))
+        heading = f"Without these limits the job would be {gain:.1f} times as fast:"
+        yield (heading, *causes, f"  If its results do not depend on them: {flags}")
+
+
+def _breaks(graph: JobGraph, layout: Layout, limit: Limit) -> bool:
+    width = layout.parallelism[graph.position(limit.operator)]
+    match limit:
+        case Pin():
+            return width != graph[limit.operator].parallelism
+        case Cap():
+            return width > limit.most
+        case Tie():
+            return width != layout.parallelism[graph.position(limit.other)]
+        case KeepWorkers():
+            return layout.workers is not graph.workers

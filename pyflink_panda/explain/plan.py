@@ -1,0 +1,93 @@
+"""A plan, as the user reads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jax_model.workload import Layout
+from pyflink_panda.explain.reasons import bottleneck_of, reason_for
+from pyflink_panda.guard.limits import Facts, Limit, classes_of
+from pyflink_panda.profile.values import Basis
+from pyflink_panda.solve.problem import Outcome, Problem
+
+
+@dataclass(frozen=True)
+class Row:
+    """One of the user's operators, with its helpers. `load` is its share of the resource it uses most."""
+
+    id: str
+    name: str
+    before: int
+    after: int
+    load: float
+    basis: Basis
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Loads and latency hold at `rate`. `run_seconds` is set for a bounded job: as written, and as planned.
+
+    `upper_bound` says that a sink's cost is unknown. `left_alone` says why no plan was searched for.
+    Each of the `notes` is a few lines.
+    """
+
+    rows: tuple[Row, ...]
+    as_written: Layout
+    layout: Layout
+    processes: int
+    throughput: float
+    throughput_as_written: float
+    upper_bound: bool
+    rate: float
+    latency_seconds: float
+    run_seconds: tuple[float, float] | None
+    bottleneck: str
+    goal_met: bool
+    notes: tuple[tuple[str, ...], ...] = ()
+    left_alone: str = ""
+
+    @property
+    def changes(self) -> bool:
+        return self.layout != self.as_written
+
+
+def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Outcome) -> Plan:
+    graph, prediction = facts.graph, outcome.prediction
+    class_of = {member: tied for tied in classes_of(graph, limits) for member in tied.members}
+    rows = []
+    for at, operator in enumerate(graph.operators):
+        if not operator.serves:
+            stages = [
+                own for own, each in enumerate(graph.operators) if operator.id in (each.id, each.serves)
+            ]
+            rows.append(
+                Row(
+                    id=operator.id,
+                    name=operator.name,
+                    before=operator.parallelism,
+                    after=outcome.layout.parallelism[at],
+                    load=float(prediction.demands[stages].sum(axis=0).max() * outcome.rate),
+                    basis=facts.profile[operator.id].basis,
+                    reason=reason_for(operator, facts, class_of[operator.id], outcome),
+                )
+            )
+    seconds = (
+        problem.seconds(graph.as_written, outcome.as_written),
+        problem.seconds(outcome.layout, prediction),
+    )
+    return Plan(
+        rows=tuple(rows),
+        as_written=graph.as_written,
+        layout=outcome.layout,
+        processes=prediction.placement.processes,
+        throughput=prediction.throughput,
+        throughput_as_written=outcome.as_written.throughput,
+        upper_bound=any(
+            facts.profile[op.id].basis is Basis.ESTIMATED for op in graph.operators if graph.is_terminal(op)
+        ),
+        rate=outcome.rate,
+        latency_seconds=outcome.latency_seconds,
+        run_seconds=seconds if problem.goal.is_a_run else None,
+        bottleneck=bottleneck_of(graph, problem, outcome),
+        goal_met=problem.goal.is_met(1 / prediction.throughput),
+    )

@@ -1,0 +1,64 @@
+"""Says in a few words why an operator got its parallelism, and what bounds the job."""
+
+from jax_model.prediction import Resource
+from jax_model.workload import Cost, Workers
+from pyflink_panda.explain import units
+from pyflink_panda.graph import JobGraph, Operator
+from pyflink_panda.guard.limits import Cap, Class, Facts, Pin, Tie
+from pyflink_panda.profile.values import Basis
+from pyflink_panda.solve.problem import Outcome, Problem
+
+_CHEAP_SECONDS = 30e-6
+
+
+def reason_for(operator: Operator, facts: Facts, tied: Class, outcome: Outcome) -> str:
+    graph = facts.graph
+    at = graph.position(operator.id)
+    pins = [limit for limit in tied.limits if isinstance(limit, Pin)]
+    if pins:
+        return _why_pinned(graph, operator, pins, [limit for limit in tied.limits if isinstance(limit, Tie)])
+
+    known = facts.profile[operator.id]
+    cheap = known.cost.wall_seconds < _CHEAP_SECONDS
+    words = ["cheap" if cheap else _cost(known.cost)]
+    if not cheap and known.basis is not Basis.MEASURED:
+        words[0] += f" ({known.basis})"
+    width = outcome.layout.parallelism[at]
+    words += [limit.reason for limit in tied.limits if isinstance(limit, Cap) and limit.most == width][:1]
+    threads, demands = outcome.prediction.placement.threads, outcome.prediction.demands[:, Resource.THREAD]
+    heaviest = max((other for other, thread in enumerate(threads) if thread == threads[at]), key=demands.item)
+    if (partner := graph.shown_as(graph.operators[heaviest].id)) is not operator:
+        words.append(f"fused with {partner.name}")
+    return "; ".join(words)
+
+
+def _why_pinned(graph: JobGraph, operator: Operator, pins: list[Pin], ties: list[Tie]) -> str:
+    def is_own(operator_id: str) -> bool:
+        return graph.shown_as(operator_id) is operator
+
+    own = [pin.reason for pin in pins if is_own(pin.operator)]
+    tied_by = [tie.reason for tie in ties if is_own(tie.operator) != is_own(tie.other)]
+    return own[0] if own else ": ".join([f"stays with {graph.shown_as(pins[0].operator).name}", *tied_by[:1]])
+
+
+def _cost(cost: Cost) -> str:
+    each = f"{units.duration(cost.wall_seconds)} a record"
+    if cost.gil_seconds > cost.wall_seconds / 2:
+        return f"holds the GIL for {each}"
+    return (
+        f"computes for {each}, outside the GIL"
+        if cost.cpu_seconds > cost.wall_seconds / 2
+        else f"waits {each}"
+    )
+
+
+def bottleneck_of(graph: JobGraph, problem: Problem, outcome: Outcome) -> str:
+    resource, stage = outcome.prediction.bottleneck
+    name, layout = graph.shown_as(graph.operators[stage].id).name, outcome.layout
+    if resource is Resource.CORES:
+        return f"the {problem.host.cores:g} cores, used most by {name}"
+    if resource is Resource.GIL:
+        return f"the GIL of {'the script' if layout.workers is Workers.LOOPBACK else 'a worker'}, held most by {name}"
+    at_limit = f", at the limit of {units.counted(layout.slots, 'slot')}"
+    is_limited = layout.slots == problem.slots and layout.parallelism[stage] == max(layout.parallelism)
+    return f"the {units.counted(layout.parallelism[stage], 'subtask')} of {name}{at_limit * is_limited}"

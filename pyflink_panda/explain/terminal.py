@@ -1,0 +1,110 @@
+"""Shows the pilot's progress and the plan on standard error."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from jax_model.workload import Workers
+from pyflink_panda.explain import units
+from pyflink_panda.explain.lines import printable, say
+from pyflink_panda.explain.plan import Plan
+from pyflink_panda.graph import JobGraph
+from pyflink_panda.workers.report import Assignment, Report
+
+_WIDTH_IN_A_LOG = 140
+
+
+def _console() -> Console:
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, force_jupyter=False)
+    if not console.is_terminal:
+        console.width = _WIDTH_IN_A_LOG
+    return console
+
+
+@contextmanager
+def pilot_progress(
+    graph: JobGraph, assignments: Sequence[Assignment]
+) -> Iterator[Callable[[Mapping[str, Report]], None]]:
+    """A bar on a terminal, and one line in a log."""
+    functions = {graph.shown_as(assignment.operator_id).id for assignment in assignments}
+    say(f"measuring {units.counted(len(functions), 'operator')} on a sample, with the sinks cut off")
+    console = _console()
+    columns = (
+        SpinnerColumn(),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as progress:
+        task = progress.add_task("starting a worker", total=len(assignments))
+
+        def show(reports: Mapping[str, Report]) -> None:
+            if begun := [op for op in graph.operators if op.id in reports and reports[op.id].records]:
+                latest = f"{graph.shown_as(begun[-1].id).name}: {units.counted(reports[begun[-1].id].records, 'record')}"
+                progress.update(task, completed=len(begun) - 1, description=printable(latest))
+
+        yield show
+
+
+def print_plan(job_name: str | None, plan: Plan) -> None:
+    console = _console()
+    title = f"PANDA: plan{f' for {job_name}' if job_name else ''}{'' if plan.changes else ': no change'}"
+    console.print(Text(printable(title), style="bold"))
+    console.print(_table(plan))
+    for label, text in _summary(plan):
+        console.print(Text.assemble((f" {label:<12}", "bold"), printable(text)), soft_wrap=True)
+    for note in plan.notes:
+        console.print()
+        for line in note:
+            console.print(
+                Text(" " + printable(line), "yellow" if line.startswith("Warning") else ""), soft_wrap=True
+            )
+
+
+def _table(plan: Plan) -> Table:
+    table = Table(
+        Column("id", no_wrap=True),
+        Column("operator", overflow="fold", max_width=32),
+        Column("parallelism", justify="right", no_wrap=True),
+        Column("load", justify="right", no_wrap=True),
+        Column("reason", overflow="fold"),
+        box=None,
+    )
+    for row in plan.rows:
+        widths = (
+            Text(str(row.after))
+            if row.before == row.after
+            else Text(f"{row.before} -> {row.after}", "bold green")
+        )
+        table.add_row(
+            row.id, Text(printable(row.name)), widths, f"{row.load:.0%}", Text(printable(row.reason))
+        )
+    table.add_row()
+    return table
+
+
+def _summary(plan: Plan) -> Iterator[tuple[str, str]]:
+    def compared(planned: str, as_written: object) -> str:
+        return f"{planned} (as written: {as_written})" if plan.changes else planned
+
+    processes = units.counted(plan.processes, "process", "processes")
+    workers = {
+        Workers.LOOPBACK: "threads of the script's process",
+        Workers.PER_SLOT: f"{processes}, one for each slot",
+        Workers.PER_OPERATOR: f"{processes}, one for each Python subtask",
+    }
+    yield "Slots", compared(str(plan.layout.slots), plan.as_written.slots)
+    if plan.processes:
+        yield "Workers", workers[plan.layout.workers]
+    throughput = "at most " * plan.upper_bound + units.rate(plan.throughput)
+    yield "Throughput", compared(throughput, units.rate(plan.throughput_as_written))
+    yield "Latency", f"{units.duration(plan.latency_seconds)} (95th percentile) at {units.rate(plan.rate)}"
+    if plan.run_seconds:
+        yield "Run time", compared(units.duration(plan.run_seconds[1]), units.duration(plan.run_seconds[0]))
+    yield "Bottleneck", plan.bottleneck

@@ -1,0 +1,1 @@
+"""Picks the layout. Only `program`, and what imports it, loads cvxpy."""

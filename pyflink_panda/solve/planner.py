@@ -1,0 +1,64 @@
+"""Solves in a process of its own.
+
+So JAX and cvxpy load while the pilot runs, and never touch the script's process: not its own use of
+JAX, not its accelerator, and not its memory for as long as the job runs.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Self
+
+from pyflink_panda.errors import TuningError
+from pyflink_panda.files import cache_folder
+from pyflink_panda.solve.problem import Outcome, Problem
+
+ANSWER_MARK = b"\0answer\0"  # What stands before it is whatever the libraries printed.
+_LONGEST_SECONDS = 120
+_START = "import sys; sys.path[:] = sys.argv[1:]; from pyflink_panda.solve.server import serve; serve()"
+
+
+class Planner:
+    def __init__(self) -> None:
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("PANDA_", "JAX_", "XLA_"))
+        }
+        environment |= {
+            "JAX_PLATFORMS": "cpu",
+            "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "compiled"),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        # The script's own folder goes last, where its files cannot stand in for a library.
+        import_path = [*sys.path[1:], *sys.path[:1]]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, *map(str, import_path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._process:
+            self._process.kill()
+
+    def solve(self, problems: Sequence[Problem]) -> list[Outcome]:
+        """Can be called once."""
+        try:
+            answer, errors = self._process.communicate(pickle.dumps(problems), _LONGEST_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise TuningError(f"the solver gave no answer within {_LONGEST_SECONDS} s") from None
+        if self._process.returncode:
+            lines = errors.decode(errors="replace").strip().splitlines()
+            raise TuningError(
+                f"the solver failed: {lines[-1] if lines else f'status {self._process.returncode}'}"
+            )
+        outcomes: list[Outcome] = pickle.loads(answer[answer.index(ANSWER_MARK) + len(ANSWER_MARK) :])
+        return outcomes

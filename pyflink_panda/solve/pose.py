@@ -1,0 +1,43 @@
+"""Poses a job's facts and limits as a problem for the optimiser."""
+
+from collections.abc import Sequence
+
+from jax_model.workload import Host, Workers
+from pyflink_panda.guard.limits import Facts, KeepWorkers, Limit, classes_of
+from pyflink_panda.profile.workload import workload_of
+from pyflink_panda.solve.problem import Choice, Goal, Problem
+from pyflink_panda.targets import source_rates
+
+# Without the `slots` option. Only waiting gains from more slots than cores, and each copy of a waiting
+# function is one more client of whatever it waits for.
+_SLOTS_PER_CORE, _MOST_SLOTS = 8, 64
+
+
+def pose(facts: Facts, limits: Sequence[Limit], host: Host) -> Problem:
+    graph, options = facts.graph, facts.options
+    rates = source_rates(graph, options)
+    rate = options.rate if isinstance(options.rate, int | float) else sum(rates.values()) if rates else None
+    by_default = max(min(int(_SLOTS_PER_CORE * host.cores), _MOST_SLOTS), graph.as_written.slots)
+    slots = min(filter(None, [options.slots, graph.slot_limit]), default=by_default)
+    choices = tuple(
+        Choice(
+            tuple(map(graph.position, tied.members)),
+            tied.least,
+            max(tied.least, min(tied.most or slots, slots)),
+        )
+        for tied in classes_of(graph, limits)
+    )
+    others = [graph.process_workers] if graph.process_workers else [Workers.PER_SLOT, Workers.PER_OPERATOR]
+    if any(isinstance(limit, KeepWorkers) for limit in limits) or not any(
+        op.function for op in graph.operators
+    ):
+        others = []
+    return Problem(
+        workload=workload_of(graph, facts.profile, rates),
+        host=host,
+        as_written=graph.as_written,
+        choices=choices,
+        workers=tuple(dict.fromkeys([graph.workers, *others])),
+        slots=slots,
+        goal=Goal(rate, graph.records, options.utilization),
+    )
