@@ -1,28 +1,23 @@
 """The whole flow, from a live environment to the stream graph that is submitted in its place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from jax_model.analytical import AnalyticalModel
 from pyflink_panda import scope
 from pyflink_panda.errors import Declined, OptionError, TuningError
-from pyflink_panda.explain import advice, units
 from pyflink_panda.explain.lines import say
-from pyflink_panda.explain.plan import Plan, plan_of
+from pyflink_panda.explain.plan import Plan
 from pyflink_panda.explain.saved import save_plan
 from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import Captured, capture
 from pyflink_panda.flink.generation import Environment
 from pyflink_panda.flink.java import Java
-from pyflink_panda.guard.limits import Facts, Limit
-from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.guard.limits import Facts
 from pyflink_panda.host import local_host
 from pyflink_panda.options.table import Options
-from pyflink_panda.profile.assemble import assemble
+from pyflink_panda.planning import make_plan, plan_for_a_tiny_input
 from pyflink_panda.solve.planner import Planner
-from pyflink_panda.solve.pose import pose
-from pyflink_panda.solve.problem import outcome_of
 from pyflink_panda.solve.tiny import is_tiny
 from pyflink_panda.targets import source_rates, with_hints
 
@@ -38,11 +33,7 @@ def tuned(
             captured = capture(environment, scope.stream_hints)
             captured = replace(captured, graph=with_hints(captured.graph, options))
             source_rates(captured.graph, options)  # Checked now, before anything starts.
-            plan = (
-                _left_alone(captured, options)
-                if is_tiny(captured.graph, options)
-                else _plan(captured, options)
-            )
+            plan = _plan(captured, options)
             if plan.changes:
                 stream_graph = stack.enter_context(applied(captured, plan.layout, outlives)).stream_graph
             _publish(plan, options, job_name)
@@ -60,36 +51,13 @@ def tuned(
 
 
 def _plan(captured: Captured, options: Options) -> Plan:
+    if is_tiny(captured.graph, options):
+        return plan_for_a_tiny_input(captured.graph, options, local_host())
     from pyflink_panda.measuring import measure  # Slow to import, and a tiny job must not wait for it.
 
     with Planner() as planner:
         profile, host = measure(captured, options)
-        facts = Facts(captured.graph, profile, options)
-        limits = limits_of(facts)
-        problem, unlimited = pose(facts, limits, host), pose(facts, _firm(limits), host)
-        outcomes = planner.solve(list(dict.fromkeys([problem, unlimited])))
-    plan = plan_of(facts, limits, problem, outcomes[0])
-    notes = (
-        *advice.missed_goals(problem, plan),
-        *advice.held_back(facts.graph, limits, problem, outcomes[0], outcomes[-1]),
-        *advice.unmeasured(facts),
-    )
-    return replace(plan, notes=notes)
-
-
-def _firm(limits: Sequence[Limit]) -> list[Limit]:
-    return [limit for limit in limits if not limit.lift]
-
-
-def _left_alone(captured: Captured, options: Options) -> Plan:
-    graph = captured.graph
-    facts = Facts(graph, assemble(graph, {}), options)
-    problem = pose(facts, [], local_host())
-    plan = plan_of(facts, [], problem, outcome_of(problem, AnalyticalModel(), graph.as_written))
-    why = f"its input of {units.counted(graph.records or 0, 'record')} is too small to gain from tuning"
-    return replace(
-        plan, rows=tuple(replace(row, reason="the input is tiny") for row in plan.rows), left_alone=why
-    )
+        return make_plan(Facts(captured.graph, profile, options), host, planner.solve)
 
 
 def _publish(plan: Plan, options: Options, job_name: str | None) -> None:

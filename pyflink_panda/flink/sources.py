@@ -13,7 +13,6 @@ from pyflink_panda.flink.java import (
     java_class,
     shallow_copy,
 )
-
 from pyflink_panda.flink.transformations import Node
 from pyflink_panda.graph import Origin, Source
 

@@ -1,0 +1,53 @@
+# Needs Python 3.11 or 3.12, make and Java. Everything else is installed into .venv and .venv-1.20.
+
+SUPPORTED = 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))'
+PYTHON ?= $(shell for each in python3.11 python3.12 python3; do $$each -c $(SUPPORTED) 2>/dev/null && echo $$each && break; done)
+BIN = .venv/bin
+
+# PyFlink 1.20 has no build for Python 3.12. There, its smoke test is skipped.
+OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
+
+.PHONY: demo test test-unit lint benchmark weights java python
+
+demo: java .venv/installed
+	@echo "As written; this takes about two minutes:"
+	@$(BIN)/pyflink-panda run examples/enrichment.py --no-auto-parallelism > /dev/null
+	@echo "With PANDA:"
+	@$(BIN)/pyflink-panda run examples/enrichment.py > /dev/null
+
+test: java .venv/installed $(OLD_FLINK)
+	$(BIN)/pytest
+
+test-unit: .venv/installed
+	$(BIN)/pytest tests/unit
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: java .venv/installed
+	$(BIN)/python benchmarks/speedup.py
+
+weights: .venv/installed
+	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz
+
+java:
+	@"$(if $(JAVA_HOME),$(JAVA_HOME)/bin/java,java)" -version 2> /dev/null || { \
+	  echo "Flink needs Java, and none was found$(if $(JAVA_HOME), in JAVA_HOME). Install Java 17, for example with"; \
+	  echo "'apt install openjdk-17-jre-headless' or 'brew install openjdk@17', or point JAVA_HOME at one."; \
+	  exit 1; } >&2
+
+python:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed. Install one, or pass PYTHON=its-path." >&2; exit 1; }
+
+.venv/installed: pyproject.toml setup.cfg constraints/flink-2.txt | python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-2.txt -e '.[test,lint]'
+	touch $@
+
+.venv-1.20/installed: pyproject.toml setup.cfg constraints/flink-1.20.txt | python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-1.20.txt -e . pytest pytest-timeout
+	touch $@

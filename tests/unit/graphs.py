@@ -1,0 +1,59 @@
+"""Tiny job graphs, written out by hand."""
+
+from itertools import pairwise
+
+from jax_model.workload import Host, Kind, Partitioning
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.graph import Edge, JobGraph, Operator, Origin, Source
+from pyflink_panda.guard.limits import Facts
+from pyflink_panda.options.hints import Hints
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile.assemble import assemble
+from pyflink_panda.workers.report import Report
+
+HOST = Host(cores=4, memory_bytes=64 * 2**30, speed=25)
+
+
+def source(name="source", origin=Origin.COLLECTION, records=None, **fields):
+    return Operator(name, name, Kind.SOURCE, source=Source(origin, records), **fields)
+
+
+def function(name, kind=Kind.MAP, traits=None, hints=None, **fields):
+    return Operator(name, name, kind, function=traits or Traits(), hints=Hints(**hints or {}), **fields)
+
+
+def keyed(name, kind=Kind.PROCESS, **fields):
+    return function(name, kind, keyed=True, **fields)
+
+
+def sink(name="sink", **fields):
+    return Operator(name, name, Kind.SINK, **fields)
+
+
+def line(*operators, partitioning=None, **fields):
+    """One after the other. `partitioning` is keyed by the operator that an edge leads to."""
+    edges = []
+    for up, down in pairwise(operators):
+        route = (partitioning or {}).get(
+            down.id, Partitioning.HASH if down.keyed else Partitioning.UNSPECIFIED
+        )
+        joinable = route in (Partitioning.UNSPECIFIED, Partitioning.FORWARD)
+        fusable = joinable and bool(up.function and down.function)
+        edges.append(Edge(up.id, down.id, route, chainable=joinable, fusable=fusable))
+    return JobGraph(operators, tuple(edges), **fields)
+
+
+def report(name, wall=5e-6, cpu=None, gil=None, **fields):
+    cpu = wall if cpu is None else cpu
+    measured = {"records": 100, "outputs": {"": 100}, "encodes": True, "finished": True} | fields
+    return Report(
+        name, wall_seconds=wall, cpu_seconds=cpu, gil_seconds=cpu if gil is None else gil, **measured
+    )
+
+
+def facts(graph, *reports, piloted=True, **options):
+    """Unless told otherwise, the pilot found each function cheap."""
+    cheap = {op.id: report(op.id) for op in graph.operators if op.function and piloted}
+    return Facts(
+        graph, assemble(graph, cheap | {each.operator_id: each for each in reports}), Options(**options)
+    )

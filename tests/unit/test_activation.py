@@ -1,0 +1,68 @@
+"""What importing the package and running its command do, in a fresh interpreter with no JVM."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PROBE = """
+import sys, pyflink_panda
+print(sys.argv[1:], sorted({"jax", "cvxpy", "numpy", "pyflink"} & sys.modules.keys()))
+from pyflink.datastream import StreamExecutionEnvironment
+print(hasattr(StreamExecutionEnvironment.execute, "__wrapped__"))
+"""
+
+
+def python(*arguments, **variables):
+    return subprocess.run(
+        [sys.executable, *arguments], env=os.environ | variables, capture_output=True, text=True, timeout=120
+    )
+
+
+def test_a_bare_import_patches_nothing_and_loads_nothing():
+    assert python("-c", PROBE, "-x").stdout.splitlines() == ["['-x'] []", "False"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"), [(["--auto-parallelism"], {}), ([], {"PANDA_AUTO_PARALLELISM": "1"})]
+)
+def test_the_flag_and_the_variable_patch_without_loading_the_model(flags, variables):
+    loaded, patched = python("-c", PROBE, "-x", *flags, **variables).stdout.splitlines()
+    assert loaded.startswith("['-x']")
+    assert "jax" not in loaded
+    assert "cvxpy" not in loaded
+    assert patched == "True"
+
+
+def test_a_python_worker_ignores_the_variable():
+    ran = python("-c", PROBE, PANDA_AUTO_PARALLELISM="1", PYFLINK_GATEWAY_DISABLED="true")
+    assert ran.stdout.splitlines() == ["[] []", "False"]
+
+
+def test_a_bad_flag_ends_the_script_with_one_line():
+    ran = python("-c", PROBE, "--panda-slots", "0")
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert ran.stderr == "PANDA: error: --panda-slots: expected a whole number from 1 up, got '0'\n"
+
+
+@pytest.mark.parametrize(("flag", "on"), [("--panda-slots=3", True), ("--no-auto-parallelism", False)])
+def test_run_gives_the_script_its_arguments_its_folder_and_its_exit_status(tmp_path, flag, on):
+    (tmp_path / "neighbour.py").write_text("from pyflink_panda.scope import is_on")
+    (tmp_path / "job.py").write_text(
+        "import sys, neighbour; print(__name__, sys.argv[1:], neighbour.is_on()); sys.exit(7)"
+    )
+    ran = python("-m", "pyflink_panda", "run", tmp_path / "job.py", "--help", flag, "a b")
+    assert (ran.returncode, ran.stdout) == (7, f"__main__ ['--help', 'a b'] {on}\n")
+
+
+def test_make_says_what_to_install_when_java_is_missing(tmp_path):
+    environment = os.environ | {"JAVA_HOME": str(tmp_path)}
+    ran = subprocess.run(
+        [shutil.which("make"), "java"], cwd=ROOT, env=environment, capture_output=True, text=True, timeout=60
+    )
+    assert ran.returncode != 0
+    assert "Install Java 17" in ran.stderr

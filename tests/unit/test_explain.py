@@ -1,0 +1,121 @@
+import json
+from dataclasses import replace
+
+import pytest
+from graphs import HOST, facts, function, keyed, line, report, sink, source
+
+from jax_model.analytical import AnalyticalModel
+from pyflink_panda.explain import units
+from pyflink_panda.explain.saved import save_plan
+from pyflink_panda.explain.terminal import print_plan
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.planning import make_plan
+from pyflink_panda.solve.problem import outcome_of
+from pyflink_panda.solve.search import best_layout
+
+WAITING = report("enrich", 0.02, cpu=1e-5)
+
+
+def planned(known):
+    model = AnalyticalModel()
+    return make_plan(
+        known, HOST, lambda problems: [outcome_of(p, model, best_layout(p, model)) for p in problems]
+    )
+
+
+def printed(plan, capsys):
+    print_plan("orders", plan)
+    out, err = capsys.readouterr()
+    assert out == ""
+    return [" ".join(text.split()) for text in err.splitlines()]
+
+
+def test_the_printed_plan(capsys):
+    helper = function("text", serves="enrich")
+    plan = planned(facts(line(source(), function("enrich"), helper, sink()), WAITING, slots=8))
+    assert printed(plan, capsys) == [
+        "PANDA: plan for orders",
+        "id operator parallelism load reason",
+        "source source 1 0% a source stays as written",
+        "enrich enrich 1 -> 8 70% waits 20 ms a record",
+        "sink sink 1 0% a sink stays as written",
+        "",
+        "Slots 8 (as written: 1)",
+        "Workers threads of the script's process",
+        f"Throughput at most {units.rate(plan.throughput)} (as written: {units.rate(plan.throughput_as_written)})",
+        f"Latency {units.duration(plan.latency_seconds)} (95th percentile) at {units.rate(plan.rate)}",
+        "Bottleneck the 8 subtasks of enrich, at the limit of 8 slots",
+    ]
+    assert (plan.throughput, plan.throughput_as_written) == pytest.approx((400, 50), rel=0.02)
+
+
+def test_a_name_stays_text(capsys):
+    hostile = replace(function("enrich"), name="[red]:smile:\x1b[2J\n")
+    text = "\n".join(printed(planned(facts(line(source(), hostile, sink()), WAITING)), capsys))
+    assert r"[red]:smile:\x1b[2J\n" in text
+    assert "\x1b" not in text
+
+
+def test_a_missed_rate_names_its_limit():
+    plan = planned(facts(line(source(), function("enrich"), sink()), WAITING, rate=5000, slots=2))
+    assert not plan.goal_met
+    assert "5,000 records/s is out of reach" in plan.notes[0][0]
+    assert "at the limit of 2 slots" in plan.notes[0][0]
+
+
+def test_all_limits_that_hold_the_job_back_are_named_and_their_flags_give_the_gain():
+    def job(enrich=None, count=None):
+        stateful = function("enrich", traits=Traits(state=("self.seen",)), hints=enrich)
+        return facts(line(source(), stateful, keyed("count", hints=count), sink()), WAITING, slots=4)
+
+    held = planned(job())
+    assert held.notes == (
+        (
+            "Without these limits the job would be 4.0 times as fast:",
+            "  enrich: keeps state in self.seen",
+            "  enrich: keeps the order into count",
+            "  If its results do not depend on them: "
+            "--panda-hint enrich.stateless=true --panda-hint enrich.unordered=true --panda-hint count.unordered=true",
+        ),
+    )
+    lifted = planned(job({"stateless": True, "unordered": True}, {"unordered": True}))
+    assert lifted.throughput / held.throughput == pytest.approx(4, rel=0.02)
+
+
+def test_an_unmeasured_function_gets_the_flags_that_would_measure_it():
+    stopped = report("enrich", stopped="was about to open a connection")
+    plan = planned(facts(line(source(), function("enrich"), sink()), stopped))
+    assert not plan.changes
+    (note,) = plan.notes
+    assert note[0] == "enrich was not measured: it was about to open a connection."
+    assert "--panda-hint enrich.wait=20ms" in note[1]
+    assert note[2].endswith("--panda-hint enrich.pilot=live")
+
+
+def test_a_saved_file_holds_each_job_of_the_script(tmp_path):
+    plan = planned(facts(line(source(), function("enrich"), sink()), WAITING, slots=4))
+    (tmp_path / "plan.json").write_text("from an earlier run")
+    save_plan(tmp_path / "plan.json", "first", plan)
+    save_plan(tmp_path / "plan.json", None, plan)
+    saved = json.loads((tmp_path / "plan.json").read_text())
+    assert (saved["format"], [job["name"] for job in saved["jobs"]]) == (1, ["first", None])
+    job = saved["jobs"][0]
+    assert (job["slots"], job["goal_met"]) == (4, True)
+    assert job["predicted"]["throughput"] == pytest.approx(200, rel=0.02)
+    assert job["predicted"]["latency_p95_ms"] == pytest.approx(plan.latency_seconds * 1000, rel=0.001)
+    assert job["operators"][1] == {
+        "id": "enrich",
+        "name": "enrich",
+        "parallelism": 4,
+        "parallelism_as_written": 1,
+        "basis": "measured",
+        "reason": "waits 20 ms a record",
+    }
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0 us"), (0.00081, "810 us"), (0.0051, "5.1 ms"), (303, "300 s"), (9000, "2.5 h")],
+)
+def test_durations(seconds, text):
+    assert units.duration(seconds) == text

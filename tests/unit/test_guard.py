@@ -1,0 +1,212 @@
+"""Each rule on the job that needs it, and on the nearest job that does not."""
+
+import pytest
+from graphs import facts, function, keyed, line, report, sink, source
+
+from jax_model.workload import Kind, Partitioning
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.graph import Operator, Origin
+from pyflink_panda.guard.limits import KeepWorkers, Pin, classes_of
+from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.options.hints import Hints
+
+
+def free(known):
+    return {
+        name
+        for tied in classes_of(known.graph, limits_of(known))
+        if tied.least != tied.most
+        for name in tied.members
+    }
+
+
+def class_of(known, name):
+    return next(tied for tied in classes_of(known.graph, limits_of(known)) if name in tied.members)
+
+
+def keeps_workers(known):
+    return any(isinstance(limit, KeepWorkers) for limit in limits_of(known))
+
+
+def test_plain_functions_are_free_and_sources_and_sinks_are_not():
+    assert free(facts(line(source(), function("a"), function("b"), sink()))) == {"a", "b"}
+
+
+@pytest.mark.parametrize("fields", [{"pinned_by_user": True, "parallelism": 3}, {"max_parallelism": 1}])
+def test_a_pinned_or_non_parallel_operator_stays(fields):
+    known = facts(line(source(), function("a", **fields), function("b"), sink()))
+    assert free(known) == {"b"}
+    assert class_of(known, "a").least == fields.get("parallelism", 1)
+
+
+def test_a_forward_edge_ties_its_ends():
+    graph = line(source(), function("a"), function("b"), sink(), partitioning={"b": Partitioning.FORWARD})
+    assert class_of(facts(graph), "a").members == ("a", "b")
+    assert free(facts(graph)) == {"a", "b"}
+
+
+def test_a_forward_edge_spreads_a_pin():
+    graph = line(source(), function("a"), function("b"), sink(), partitioning={"a": Partitioning.FORWARD})
+    assert free(facts(graph)) == {"b"}
+
+
+@pytest.mark.parametrize(
+    ("route", "expected"),
+    [
+        (Partitioning.BROADCAST, {"a"}),
+        (Partitioning.CUSTOM, {"a"}),
+        (Partitioning.GLOBAL, {"a"}),
+        (Partitioning.RESCALE, set()),
+        (Partitioning.REBALANCE, {"a", "b"}),
+    ],
+)
+def test_routes_that_depend_on_the_parallelism_pin(route, expected):
+    assert (
+        free(facts(line(source(), function("a"), function("b"), sink(), partitioning={"b": route})))
+        == expected
+    )
+
+
+@pytest.mark.parametrize("kind", [Kind.PROCESS, Kind.REDUCE, Kind.WINDOW])
+def test_order_is_kept_into_a_keyed_operator_which_itself_may_scale(kind):
+    graph = line(source(), function("before"), keyed("count", kind), function("after"), sink())
+    assert free(facts(graph)) == {"count", "after"}
+    assert free(facts(graph, order="any")) == {"before", "count", "after"}
+
+
+def test_a_keyed_map_needs_order_only_if_it_may_use_state():
+    def job(traits):
+        return line(source(), function("before"), keyed("map", Kind.MAP, traits=traits), sink())
+
+    assert free(facts(job(Traits()))) == {"before", "map"}
+    assert free(facts(job(Traits(uses_context=True)))) == {"map"}
+
+
+def test_a_second_key_by_holds_the_first_keyed_operator():
+    assert free(facts(line(source(), keyed("first"), keyed("second"), sink()))) == {"second"}
+
+
+def test_order_that_the_job_never_had_is_not_kept():
+    graph = line(source(), function("before", parallelism=2), keyed("count", parallelism=2), sink())
+    assert free(facts(graph)) == {"before", "count"}
+
+
+def test_an_explicit_rebalance_to_one_subtask_still_had_order():
+    graph = line(source(), function("a"), keyed("count"), sink(), partitioning={"a": Partitioning.REBALANCE})
+    assert free(facts(graph)) == {"count"}
+
+
+@pytest.mark.parametrize("hinted", ["before", "count"])
+def test_unordered_frees_the_path_from_either_end(hinted):
+    hints = {hinted: {"unordered": True}}
+    graph = line(
+        source(),
+        function("before", hints=hints.get("before")),
+        keyed("count", hints=hints.get("count")),
+        sink(),
+    )
+    assert free(facts(graph)) == {"before", "count"}
+
+
+def test_unordered_on_one_keyed_operator_does_not_vouch_for_the_next():
+    graph = line(
+        source(), function("before"), keyed("first", hints={"unordered": True}), keyed("second"), sink()
+    )
+    assert free(facts(graph)) == {"second"}
+
+
+def test_strict_keeps_the_order_into_sinks():
+    assert free(facts(line(source(), function("a"), keyed("count"), sink()), order="strict")) == set()
+
+
+def test_a_log_and_its_chain_scale_only_together():
+    log = source(origin=Origin.EXTERNAL, hints=Hints(partitions=6))
+    known = facts(line(log, function("enrich"), function("post")))
+    assert class_of(known, "enrich").members == ("source", "enrich", "post")
+    assert class_of(known, "enrich").most == 6
+
+
+def test_watermarks_hold_what_comes_before_them():
+    graph = line(
+        source(), function("a", parallelism=2), Operator("w", "w", Kind.WATERMARKS, 2), function("b"), sink()
+    )
+    assert free(facts(graph)) == {"b"}
+    assert free(facts(graph, order="any")) == {"a", "b"}
+
+
+def test_state_pins_the_function_names_the_variable_and_keeps_the_order_into_it():
+    known = facts(
+        line(
+            source(),
+            function("a"),
+            function("seen", traits=Traits(state=("self.seen",))),
+            function("b"),
+            sink(),
+        )
+    )
+    assert free(known) == {"b"}
+    assert Pin("seen", "keeps state in self.seen", ("--panda-hint seen.stateless=true",)) in limits_of(known)
+
+
+def test_state_that_only_the_pilot_saw_pins_too():
+    assert free(facts(line(source(), function("a"), sink()), report("a", state=("self.model",)))) == set()
+
+
+def test_stateless_lifts_the_pin_but_never_the_order():
+    memo = function("memo", traits=Traits(state=("cache",)), hints={"stateless": True})
+    assert free(facts(line(source(), memo, sink()))) == {"memo"}
+    assert free(facts(line(source(), memo, keyed("count"), sink()))) == {"count"}
+
+
+def test_a_variable_shared_with_the_script_keeps_the_workers():
+    assert keeps_workers(facts(line(source(), function("a", traits=Traits(client_bound=("RESULTS",))))))
+    assert not keeps_workers(facts(line(source(), function("a"))))
+
+
+def test_a_function_that_failed_in_the_pilot_stays_in_its_process():
+    known = facts(line(source(), function("a"), sink()), report("a", stopped="raised KeyError", crashed=True))
+    assert keeps_workers(known)
+    assert free(known) == set()
+
+
+def test_an_unmeasured_function_stays_unless_hinted_or_the_pilot_is_off():
+    def job(**hints):
+        return line(source(), function("a"), function("post", hints=hints), sink())
+
+    stopped = report("post", stopped="was about to open a connection")
+    assert free(facts(job(), stopped)) == {"a"}
+    assert free(facts(job(wait=0.02), stopped)) == {"a", "post"}
+    assert free(facts(job(), piloted=False, pilot="off")) == {"a", "post"}
+
+
+def test_a_job_of_which_nothing_is_known_stays_whole():
+    known = facts(
+        line(source(), function("a", traits=Traits(trivial=True)), function("b"), sink()), piloted=False
+    )
+    assert free(known) == set()
+    assert keeps_workers(known)
+
+
+def test_functions_stay_fused_if_encoding_would_change_their_records():
+    graph = line(source(), function("a", output_type="Float"), function("b"), sink())
+    assert class_of(facts(graph, report("a", encodes=False)), "a").members == ("a", "b")
+    assert class_of(facts(graph, report("a", encodes=None)), "a").members == ("a", "b")
+    assert class_of(facts(graph, report("a", encodes=True)), "a").members == ("a",)
+
+
+@pytest.mark.parametrize(
+    ("fields", "most"),
+    [
+        ({}, 85),
+        ({"max_parallelism": 12}, 12),
+        ({"hints": {"keys": 3}}, 3),
+        ({"hints": {"max_parallelism": 5}}, 5),
+    ],
+)
+def test_caps(fields, most):
+    assert class_of(facts(line(source(), keyed("count", **fields), sink())), "count").most == most
+
+
+def test_a_constant_key_stays_at_one():
+    selector = function("key", Kind.KEY_BY, traits=Traits(constant_key=True), serves="source")
+    assert class_of(facts(line(source(), selector, keyed("all"), sink())), "all").most == 1

@@ -1,0 +1,100 @@
+import os
+from dataclasses import replace
+
+import pytest
+from graphs import facts, function, keyed, line, report, sink, source
+
+from jax_model.workload import Cost, Keys, Kind
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.graph import Operator, Origin
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile import cache
+from pyflink_panda.profile.assignments import assignments_for
+from pyflink_panda.profile.values import Basis
+from pyflink_panda.profile.workload import workload_of
+
+
+def test_selectivities_multiply_along_the_graph():
+    graph = line(source(), function("split"), function("keep"), sink())
+    known = facts(graph, report("split", outputs={"": 600}), report("keep", outputs={"": 25}))
+    assert [stage.inflow for stage in workload_of(graph, known.profile).stages] == [1, 1, 6, 1.5]
+
+
+def test_what_follows_a_stopped_function_is_estimated():
+    graph = line(source(), function("a"), function("post"), function("b"), sink())
+    profile = facts(graph, report("post", stopped="was about to write a file")).profile
+    assert [profile[name].basis for name in ("a", "post", "b")] == [Basis.MEASURED, *[Basis.ESTIMATED] * 2]
+    assert profile["b"].unmeasured_because == "it comes after post, which the pilot stopped"
+
+
+def test_a_hinted_wait_replaces_the_measured_wait_and_keeps_the_computing():
+    graph = line(source(), function("a", hints={"wait": 0.02}), sink())
+    known = facts(graph, report("a", wall=0.005, cpu=0.001)).profile["a"]
+    assert (known.basis, known.cost) == (Basis.HINTED, Cost(0.021, 0.001, 0.001))
+
+
+def test_the_key_distribution_comes_from_the_key_selector():
+    graph = line(source(), function("key", Kind.KEY_BY), keyed("count"), sink())
+    assert facts(graph, report("key", key_counts=(50, 30, 20))).profile["count"].keys == Keys(
+        3, (0.5, 0.3, 0.2)
+    )
+
+
+def acting(graph, **options):
+    return {each.operator_id: each.may_act for each in assignments_for(graph, Options(**options))}
+
+
+def test_live_lets_functions_act_except_one_that_stands_for_a_sink():
+    graph = line(source(), function("enrich"), function("post"))
+    assert acting(graph) == {"enrich": False, "post": False}
+    assert acting(graph, pilot="live") == {"enrich": True, "post": False}
+    assert acting(graph, pilot="off") == {}
+
+
+def test_the_pilot_goes_past_neither_an_external_source_nor_an_unknown_operator():
+    assert acting(line(source(origin=Origin.EXTERNAL), function("a"), sink())) == {}
+    assert acting(line(source(), function("a"), Operator("x", "x", Kind.UNKNOWN), function("b"))) == {
+        "a": False
+    }
+
+
+def test_a_function_whose_effects_cannot_be_seen_is_refused():
+    graph = line(source(), function("a", traits=Traits(libraries=("pyarrow",))), sink())
+    assert "pyarrow" in assignments_for(graph, Options())[0].refusal
+
+
+def entry(graph, **options):
+    return cache.entry_for(graph, assignments_for(graph, Options(**options)))
+
+
+def test_the_cache_is_keyed_by_code_input_and_mode_but_not_by_goal_or_parallelism():
+    graph = line(source(), function("a"), sink())
+    assert entry(graph) == entry(line(source(), function("a", parallelism=4), sink()), rate=5)
+    others = [
+        entry(graph, pilot="live"),
+        entry(line(source(records=7), function("a"), sink())),
+        entry(line(source(), function("a", traits=Traits("other code")), sink())),
+        entry(line(source(), function("a", output_type="Float"), sink())),
+    ]
+    assert len({entry(graph), *others}) == 5
+
+
+FINDINGS = cache.Findings(1, 20.0, {"a": report("a", key_counts=(3, 1), state=("self.n",))})
+
+
+def test_findings_read_back_equal_until_they_are_old(tmp_path):
+    cache.store(tmp_path / "entry.json", FINDINGS)
+    assert cache.load(tmp_path / "entry.json") == FINDINGS
+    os.utime(tmp_path / "entry.json", (0, 0))
+    assert cache.load(tmp_path / "entry.json") is None
+
+
+@pytest.mark.parametrize("content", [b"", b"\xff", b'{"format": 2, "speed": 1, "reports": {}}'])
+def test_a_damaged_or_newer_entry_is_a_miss(tmp_path, content):
+    (tmp_path / "entry.json").write_bytes(content)
+    assert cache.load(tmp_path / "entry.json") is None
+
+
+def test_a_pilot_that_went_wrong_is_not_kept(tmp_path):
+    cache.store(tmp_path / "entry.json", replace(FINDINGS, reports={"a": report("a", crashed=True)}))
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,137 @@
+"""The optimiser on the analytical model, against brute force and on jobs whose answer is known."""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+from graphs import HOST, facts, function, keyed, line, report, sink, source
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jax_model.analytical import AnalyticalModel, backbone
+from jax_model.workload import Kind, Workers
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.options.table import Options
+from pyflink_panda.solve.pose import pose
+from pyflink_panda.solve.search import best_layout
+from pyflink_panda.solve.tiny import is_tiny
+
+MODEL = AnalyticalModel()
+
+
+def posed(known, host=HOST):
+    return pose(known, limits_of(known), host)
+
+
+def solved(known, host=HOST):
+    return best_layout(posed(known, host), MODEL)
+
+
+def seconds(problem, layout):
+    return problem.seconds(layout, backbone(problem.workload, layout, problem.host))
+
+
+def one_map(records=None, **fields):
+    return line(source(records=records), function("a", **fields), sink())
+
+
+def test_python_work_gets_a_process_for_each_core():
+    layout = solved(facts(one_map(), report("a", 0.002)))
+    assert (layout.parallelism, layout.workers) == ((1, 4, 1), Workers.PER_SLOT)
+
+
+def test_waiting_scales_past_the_cores_and_needs_no_processes():
+    layout = solved(facts(one_map(), report("a", 0.02, cpu=1e-5), slots=12))
+    assert (layout.parallelism, layout.workers) == ((1, 12, 1), Workers.LOOPBACK)
+
+
+@pytest.mark.parametrize(("rate", "utilization", "slots"), [(30, 0.7, 1), (300, 0.7, 9), (520, 1.0, 11)])
+def test_a_rate_gets_the_fewest_slots_that_meet_it(rate, utilization, slots):
+    known = facts(one_map(parallelism=16), report("a", 0.02, cpu=1e-5), rate=rate, utilization=utilization)
+    assert solved(known).slots == slots
+
+
+def test_a_rate_out_of_reach_gets_the_closest_plan():
+    assert solved(facts(one_map(), report("a", 0.02, cpu=1e-5), rate=1e6, slots=5)).slots == 5
+
+
+def test_a_longer_input_pays_for_more_workers():
+    widths = [solved(facts(one_map(n), report("a", 0.005, cpu=1e-5))).slots for n in (200, 5000, 200_000)]
+    assert 1 == widths[0] < widths[1] < widths[2]
+
+
+def test_a_serial_stage_gets_a_gil_of_its_own():
+    graph = line(source(), function("serial", traits=Traits(state=("n",))), function("b"), sink())
+    layout = solved(facts(graph, report("serial", 0.001), report("b", 0.002)))
+    assert layout.workers is Workers.PER_OPERATOR
+    assert layout.parallelism[1] == 1 < layout.parallelism[2]
+
+
+def test_memory_bounds_the_copies_of_a_model():
+    known = facts(one_map(hints={"memory": 4 * 2**30}), report("a", 0.02, cpu=1e-5))
+    assert solved(known, replace(HOST, memory_bytes=20 * 2**30)).slots == 3
+
+
+def test_pins_outrank_the_slot_limit():
+    assert solved(facts(one_map(parallelism=6, pinned_by_user=True), slots=2)).parallelism == (1, 6, 1)
+
+
+def test_the_jobs_own_slots_and_worker_sharing_are_kept():
+    graph = replace(one_map(), slot_limit=3, process_workers=Workers.PER_OPERATOR)
+    layout = solved(facts(graph, report("a", 0.002)))
+    assert (layout.slots, layout.workers) == (3, Workers.PER_OPERATOR)
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "tiny"),
+    [
+        (one_map(10), {}, True),
+        (one_map(10), {"rate": 5}, False),
+        (one_map(10, hints={"wait": 5.0}), {}, False),
+        (one_map(10, parallelism=4), {"slots": 2}, False),
+        (one_map(5000), {}, False),
+        (one_map(5000, traits=Traits(trivial=True)), {}, True),
+        (one_map(None), {}, False),
+    ],
+)
+def test_tiny_inputs(graph, options, tiny):
+    assert is_tiny(graph, Options(**options)) is tiny
+
+
+@st.composite
+def problems(draw):
+    operators, reports = [], []
+    for name in "abc"[: draw(st.integers(1, 3))]:
+        fields = {
+            "pinned_by_user": draw(st.integers(0, 3)) == 0,
+            "group": draw(st.sampled_from(["default"] * 3 + ["x"])),
+        }
+        operators.append(draw(st.sampled_from([function, function, keyed]))(name, Kind.MAP, **fields))
+        wall = draw(st.sampled_from([5e-6, 2e-4, 1e-3, 8e-3]))
+        cpu, gil = draw(st.sampled_from([(1, 1), (1, 0.05), (0.01, 0.01)]))
+        reports.append(
+            report(name, wall, wall * cpu, wall * gil, outputs={"": draw(st.sampled_from([30, 100, 300]))})
+        )
+    graph = line(source(records=draw(st.sampled_from([None, 100_000]))), *operators, sink())
+    return posed(
+        facts(graph, *reports, slots=draw(st.integers(2, 5)), rate=draw(st.sampled_from([None, None, 300])))
+    )
+
+
+@settings(max_examples=25)
+@given(problems())
+def test_the_answer_is_as_good_as_brute_force(problem):
+    every_width = itertools.product(*(range(choice.least, choice.most + 1) for choice in problem.choices))
+    layouts = [problem.layout(widths, workers) for widths in every_width for workers in problem.workers]
+    scored = {layout: seconds(problem, layout) for layout in layouts if problem.allows(layout)}
+    enough = problem.goal.good_enough(min(scored.values()))
+
+    answer = best_layout(problem, MODEL)
+
+    assert answer in scored
+    if problem.goal.is_a_run and answer == problem.as_written:
+        assert scored[answer] < 1.1 * min(scored.values())
+    else:
+        assert scored[answer] <= enough * 1.001
+        assert answer.slots <= min(layout.slots for layout in scored if scored[layout] <= enough)
