@@ -72,7 +72,7 @@ class _Driver:
     ) -> None:
         self._query, self._board, self._inputs = query, board, inputs
         self._serials = query.keyed_serials()
-        self._unsent = dict.fromkeys(inputs, b"")
+        self._unsent = {connection: bytearray() for connection in inputs}
         self._received = {output: bytearray() for output in outputs}
         self._epoch = 0
         for connection in inputs:
@@ -183,7 +183,7 @@ class _Driver:
         waiting = [connection for connection, data in self._unsent.items() if data]
         readable, writable, _ = select.select(list(self._received), waiting, [], timeout)
         for connection in writable:
-            self._unsent[connection] = self._unsent[connection][connection.send(self._unsent[connection]) :]
+            del self._unsent[connection][: connection.send(self._unsent[connection])]
         for connection in readable:
             data = connection.recv(1 << 20)
             if not data:

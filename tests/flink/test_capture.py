@@ -1,0 +1,136 @@
+import json
+
+import pytest
+import user_code
+from harness import environment, file_sink, numbers
+from pyflink.common import Time, Types, WatermarkStrategy
+from pyflink.datastream import CoMapFunction
+from pyflink.datastream.connectors.file_system import FileSource, StreamFormat
+from pyflink.datastream.window import SlidingEventTimeWindows
+
+from jax_model.workload import Kind, Partitioning, Window
+from pyflink_panda import hint, scope
+from pyflink_panda.errors import Declined
+from pyflink_panda.flink.capture import capture
+from pyflink_panda.graph import PICKLED, Origin
+
+
+class Either(CoMapFunction):
+    def map1(self, value):
+        return value
+
+    map2 = map1
+
+
+def graph_of(env):
+    return capture(env, scope.stream_hints).graph
+
+
+def named(graph, name):
+    return next(operator for operator in graph.operators if operator.name == name)
+
+
+def shown_edges(graph):
+    ends = [(graph.shown_as(edge.upstream), graph.shown_as(edge.downstream), edge) for edge in graph.edges]
+    return {
+        (up.name, down.name, edge.partitioning, edge.side_output) for up, down, edge in ends if up is not down
+    }
+
+
+def test_a_job_with_every_kind_of_wiring(env, tmp_path):
+    evens = numbers(env, 10).name("in").process(user_code.Split(), Types.LONG())
+    odds = evens.get_side_output(user_code.ODD).map(user_code.wait, Types.LONG()).set_parallelism(3)
+    watermarks = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(
+        user_code.ValueAsTime()
+    )
+    timed = evens.union(odds).assign_timestamps_and_watermarks(watermarks).name("time")
+    windows = timed.key_by(lambda n: n % 2).window(
+        SlidingEventTimeWindows.of(Time.seconds(4), Time.seconds(2))
+    )
+    sums = windows.reduce(lambda a, b: a + b).name("sums")
+    sums.connect(odds.rebalance()).map(Either()).print().name("out")
+
+    graph = graph_of(env)
+
+    unspecified = Partitioning.UNSPECIFIED
+    assert shown_edges(graph) == {
+        ("in", "Split", unspecified, None),
+        ("Split", "wait", unspecified, "odd"),
+        ("Split", "time", unspecified, None),
+        ("wait", "time", unspecified, None),
+        ("time", "sums", Partitioning.HASH, None),
+        ("sums", "Either", unspecified, None),
+        ("wait", "Either", Partitioning.REBALANCE, None),
+        ("Either", "out", unspecified, None),
+    }
+    assert [(op.name, op.parallelism) for op in graph.operators if op.pinned_by_user and op.function] == [
+        ("wait", 3)
+    ]
+    assert named(graph, "sums").keyed
+    assert named(graph, "sums").window == Window("sliding", False, 4, 2)
+    assert named(graph, "time").kind is Kind.WATERMARKS
+    assert named(graph, "Either").kind is Kind.CO_PROCESS
+    assert named(graph, "Either").output_type == PICKLED != named(graph, "wait").output_type
+    assert graph.records == 10
+
+
+def test_fusable_edges_are_those_that_pyflink_fuses(env):
+    fused = numbers(env, 10).map(user_code.wait).map(user_code.compute)
+    fused.map(abs).start_new_chain().map(repr).disable_chaining().print()
+    captured = capture(env, {})
+
+    def node(operator_id):
+        return captured.as_written.placed[captured.nodes[operator_id]].getId()
+
+    edges = captured.graph.edges
+    assert [edge.fusable for edge in edges] == [
+        node(edge.upstream) == node(edge.downstream) for edge in edges
+    ]
+    assert sum(edge.fusable for edge in edges) == 1
+
+
+def test_capturing_changes_nothing():
+    def plan(captured_first):
+        env = environment()
+        numbers(env, 10).map(user_code.wait).key_by(abs).process(user_code.Trail()).print()
+        before = env._j_stream_execution_environment.getConfiguration().toString()
+        if captured_first:
+            capture(env, {})
+        assert env._j_stream_execution_environment.getConfiguration().toString() == before
+        return [(node["type"], node["parallelism"]) for node in json.loads(env.get_execution_plan())["nodes"]]
+
+    assert plan(captured_first=True) == plan(captured_first=False)
+
+
+def test_hints_on_functions_streams_and_sinks(env, tmp_path):
+    keyed = hint(numbers(env, 10).map(hint(lambda n: n, cost="1ms")).name("first").key_by(abs), keys=4)
+    trail = hint(keyed.process(user_code.Trail(), Types.STRING()), wait="20ms")
+    hint(trail.sink_to(file_sink(tmp_path)).name("out"), unordered=True)
+    graph = graph_of(env)
+    assert named(graph, "first").hints.cost == 0.001
+    assert (named(graph, "Trail").hints.keys, named(graph, "Trail").hints.wait) == (4, 0.02)
+    assert named(graph, "out").hints.unordered
+    with pytest.raises(ValueError, match="not the output of one operator"):
+        hint(trail.rebalance(), wait="1ms")
+
+
+def test_a_text_file_is_counted(env, tmp_path):
+    (tmp_path / "lines.txt").write_text("one\ntwo\nthree")
+    source = FileSource.for_record_stream_format(StreamFormat.text_line_format(), str(tmp_path)).build()
+    env.from_source(source, WatermarkStrategy.no_watermarks(), "lines").print()
+    found = graph_of(env).sources[0].source
+    assert (found.origin, found.records) == (Origin.FILES, 3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"execution.runtime-mode": "BATCH"}, "streaming"),
+        ({"python.execution-mode": "thread"}, "thread mode"),
+    ],
+)
+def test_what_is_not_modelled_is_declined(settings, reason):
+    env = environment(settings)
+    numbers(env, 10).print()
+    with pytest.raises(Declined, match=reason):
+        capture(env, {})

@@ -1,0 +1,92 @@
+"""One pilot, of a job with a branch for each thing to be seen."""
+
+import socket
+from types import SimpleNamespace
+
+import pytest
+import user_code
+from harness import environment, numbers, write
+from pyflink.common import Types
+
+from pyflink_panda import hint
+from pyflink_panda.flink.capture import capture
+from pyflink_panda.measuring import measure
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile.values import Basis
+
+EFFECTS = ["write_a_file", "start_a_process", "open_a_database", "write_in_a_thread", "swallow_the_stop"]
+
+
+@pytest.fixture(scope="module")
+def pilot(tmp_path_factory):
+    folder, allowed = tmp_path_factory.mktemp("effects"), tmp_path_factory.mktemp("allowed") / "file"
+    env = environment()
+    stream = numbers(env, 600)
+    for timed in (user_code.wait, user_code.compute, user_code.hash_without_the_gil, user_code.fail):
+        stream.map(timed).print()
+    write(stream.filter(lambda n: n % 4 == 0).name("quarter"), folder / "sink")
+    stream.key_by(lambda n: min(n % 10, 3)).process(user_code.Trail()).print()
+    stream.map(user_code.Number()).print()
+    stream.map(lambda n: n / 3, Types.FLOAT()).name("lossy").print()
+    paths = stream.map(lambda _, path=str(folder / "leak"): path)
+    for effect in EFFECTS:
+        paths.map(getattr(user_code, effect)).map(repr).name(f"after {effect}").print()
+    stream.map(hint(lambda _, path=str(allowed): user_code.write_a_file(path), pilot="live")).name(
+        "live"
+    ).print()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        stream.map(lambda _, port=server.getsockname()[1]: port).map(user_code.connect).print()
+        captured = capture(env, {})
+        profile, _ = measure(captured, Options())
+        by_name = {operator.name: profile[operator.id] for operator in captured.graph.operators}
+        yield SimpleNamespace(
+            of=by_name, profile=profile, captured=captured, folder=folder, allowed=allowed, server=server
+        )
+
+
+def test_the_three_times_tell_waiting_from_python_from_native_work(pilot):
+    waiting, python, native = (pilot.of[name].cost for name in ("wait", "compute", "hash_without_the_gil"))
+    assert waiting.wall_seconds >= 0.003 > 5 * waiting.cpu_seconds
+    assert waiting.gil_seconds < waiting.wall_seconds / 4
+    assert python.cpu_seconds >= 0.002
+    assert python.gil_seconds > python.cpu_seconds * 0.7
+    assert native.cpu_seconds > native.wall_seconds / 2
+    assert native.gil_seconds < native.cpu_seconds / 2
+
+
+def test_selectivity_and_keys(pilot):
+    assert pilot.of["quarter"].selectivity == {"": 0.25}
+    assert pilot.of["Trail"].keys.top_shares == (0.7, 0.1, 0.1, 0.1)
+
+
+def test_state_and_lossy_encoding_are_seen(pilot):
+    assert (pilot.of["Number"].state, pilot.of["Trail"].state) == (("self.count",), ())
+    assert (pilot.of["lossy"].encodes, pilot.of["quarter"].encodes) == (False, True)
+
+
+def test_no_effect_gets_out_and_no_sink_runs(pilot):
+    assert list(pilot.folder.iterdir()) == []
+    pilot.server.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        pilot.server.accept()
+
+
+@pytest.mark.parametrize("effect", EFFECTS)
+def test_a_function_that_would_act_is_stopped_with_what_follows_it(pilot, effect):
+    assert pilot.of[effect].unmeasured_because.startswith("it was about to")
+    assert (
+        pilot.of[f"after {effect}"].unmeasured_because == f"it comes after {effect}, which the pilot stopped"
+    )
+
+
+def test_a_connection_is_named_as_one(pilot):
+    assert pilot.of["connect"].unmeasured_because == "it was about to open a connection"
+
+
+def test_live_lets_a_function_act(pilot):
+    assert pilot.of["live"].basis is Basis.MEASURED
+    assert pilot.allowed.exists()
+
+
+def test_an_error_is_reported_without_its_message(pilot):
+    assert (pilot.of["fail"].crashed, pilot.of["fail"].unmeasured_because) == (True, "it raised KeyError")

@@ -1,0 +1,197 @@
+"""Scripts in interpreters and JVMs of their own, started as users start them."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+from collections import Counter
+
+import psutil
+import pytest
+from harness import ROOT, needs, planned, python, run, saved_job
+
+from jax_model.corpus import read_corpus
+
+JOB = """
+import argparse, time
+from pyflink.common import Types
+from pyflink.datastream import StreamExecutionEnvironment
+{line}
+
+def slow(number):
+    until = time.thread_time() + 0.003
+    while time.thread_time() < until:
+        pass
+    print("seen", number)
+
+parser = argparse.ArgumentParser()
+parser.add_argument("records", type=int)
+env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(1)
+env.from_collection(range(parser.parse_args().records), Types.LONG()).map(slow)
+env.execute()
+"""
+TWO_SLOTS = ("--panda-rate=1M", "--panda-slots=2", "--panda-on-error=fail", "--panda-save=plan.json")
+
+
+def job_in(folder, line="import pyflink_panda"):
+    (folder / "job.py").write_text(JOB.format(line=line))
+
+
+def check_tuned(ran, folder):
+    assert planned(folder / "plan.json")["slow"] == 2
+    assert sorted(ran.stdout.splitlines()) == sorted(f"seen {number}" for number in range(200))
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(tmp_path, source):
+    """The new environment borrows the dependencies from this one. Only the project is installed, by pip."""
+    project, venv, work = tmp_path / "project", tmp_path / "venv", tmp_path / "work dir"
+    ignored = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, project, ignore=ignored)
+    if source == "wheel":
+        python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, project)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        git = (
+            "git",
+            "-C",
+            project,
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.com",
+            "-c",
+            "commit.gpgsign=false",
+        )
+        for command in (["init"], ["add", "."], ["commit", "-m", "copy"]):
+            run(*git, *command)
+        requirement = f"git+{project.as_uri()}"
+    python("-m", "venv", venv)
+    run(venv / "bin/pip", "install", "--no-deps", requirement)
+    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.rmtree(project)
+    work.mkdir()
+    job_in(work, line="")
+
+    check_tuned(run(venv / "bin/pyflink-panda", "run", "job.py", "200", *TWO_SLOTS, cwd=work), work)
+    assert run(
+        venv / "bin/python", "-c", "import jax_model as m; print(m.__file__)", cwd=work
+    ).stdout.startswith(str(venv))
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="PyFlink 1.20 has no build for Python 3.12")
+def test_pyflink_1_20(tmp_path):
+    old = ROOT / ".venv-1.20/bin"
+    needs(old.exists(), "the environment that `make test` installs")
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith(("FLINK_", "PYFLINK_"))
+    }
+    assert run(old / "python", "-c", "import pyflink; print(pyflink.__version__)").stdout.startswith("1.20.")
+    job_in(tmp_path)
+    check_tuned(
+        run(old / "pyflink-panda", "run", "job.py", "200", *TWO_SLOTS, cwd=tmp_path, env=variables), tmp_path
+    )
+    run(old / "pytest", "tests/flink/test_capture.py", "tests/flink/test_tables.py", cwd=ROOT, env=variables)
+
+
+@pytest.mark.parametrize("moment", ["pilot", "job"])
+def test_ctrl_c_leaves_nothing_behind(tmp_path, moment):
+    job_in(tmp_path)
+    command = [sys.executable, "job.py", {"pilot": "99999", "job": "100000"}[moment], *TWO_SLOTS]
+    with (tmp_path / "out").open("w") as out:
+        script = psutil.Popen(
+            command,
+            cwd=tmp_path,
+            stdout=out,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    started = set()
+
+    def has_come():
+        with contextlib.suppress(psutil.Error):
+            started.update(script.children(recursive=True))
+            if moment == "job":
+                return (tmp_path / "out").stat().st_size > 0
+            return any("beam_boot" in " ".join(child.cmdline()) for child in script.children(recursive=True))
+
+    def left():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+        return left()
+
+    try:
+        while not has_come():
+            assert script.poll() is None
+            time.sleep(0.1)
+        os.killpg(script.pid, signal.SIGINT)
+        assert script.wait(60) != 0
+        time.sleep(0.5)
+        assert len(started) >= 2
+        assert left() == []
+    finally:
+        for process in [script, *left()]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def example(name, folder, *arguments):
+    ran = python(
+        ROOT / f"examples/{name}.py",
+        *arguments,
+        "--panda-on-error=fail",
+        "--panda-save=plan.json",
+        cwd=folder,
+    )
+    measured = [
+        op["name"] for op in saved_job(folder / "plan.json")["operators"] if op["basis"] == "measured"
+    ]
+    return ran.stdout.splitlines(), measured
+
+
+def test_word_count(tmp_path):
+    lines, measured = example("word_count", tmp_path, "--records=300", "--panda-rate=1M", "--panda-slots=2")
+    counts = [line.strip("()").split(",") for line in lines]
+    totals = Counter(word for word, _ in counts)
+    assert sorted((word, int(count)) for word, count in counts) == sorted(
+        (w, n + 1) for w in totals for n in range(totals[w])
+    )
+    assert 3 * 300 < len(lines) < 9 * 300
+    assert measured == ["split", "add"]
+
+
+def test_sentiment(tmp_path):
+    lines, measured = example("sentiment", tmp_path, "--records=300")
+    assert sorted(int(line.split()[0]) for line in lines) == list(range(300))
+    assert {"positive", "negative"} <= {line.split()[1] for line in lines}
+    assert measured == ["parse", "clean", "Score", "label"]
+
+
+def test_smart_grid(tmp_path):
+    lines, measured = example("smart_grid", tmp_path, "--records=3000", "--panda-rate=1M", "--panda-slots=2")
+    assert len(lines) == 40 * 2  # Each house, in the two windows that hold these three seconds.
+    assert "mean load" in measured
+
+
+def test_enrichment(tmp_path):
+    lines, _ = example("enrichment", tmp_path, "--records=300", "--panda-rate=120")
+    assert len(set(lines)) == 300
+    assert all('"tier"' in line for line in lines)
+    assert planned(tmp_path / "plan.json")["Enrich"] > 1
+
+
+def test_collect_measures_what_the_corpus_lacks(tmp_path):
+    shipped = (ROOT / "benchmarks/corpus.jsonl").read_text().splitlines()
+    (tmp_path / "corpus.jsonl").write_text(shipped[0])
+    python("-m", "pyflink_panda", "collect", "corpus.jsonl", "--queries=2", cwd=tmp_path)
+    (_, again), original = (
+        read_corpus(tmp_path / "corpus.jsonl"),
+        read_corpus(ROOT / "benchmarks/corpus.jsonl")[1],
+    )
+    assert (again.query, again.layout) == (1, original.layout)
+    assert [point.throughput > 0 for point in again.points] == [True, True]

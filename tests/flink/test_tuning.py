@@ -1,0 +1,173 @@
+"""Whole jobs, tuned and run."""
+
+import ast
+import json
+import os
+import sys
+
+import pytest
+import user_code
+from harness import environment, numbers, planned, saved_job, write, written
+
+from pyflink_panda import auto_parallelism, tuning
+
+
+def records(folder):
+    return [ast.literal_eval(line) for line in written(folder)]
+
+
+def test_the_deployed_parallelism_is_the_plans_and_the_records_are_the_same(tmp_path, capsys):
+    def job(folder):
+        env = environment()
+        stream = (
+            numbers(env, 400).map(lambda n: (n,)).map(user_code.Witness(0)).name("pinned").set_parallelism(2)
+        )
+        write(stream.map(user_code.Witness(0.01)).name("slow"), folder)
+        return env
+
+    job(tmp_path / "written").execute()
+    env = job(tmp_path / "tuned")
+    with auto_parallelism(rate=220, save=tmp_path / "plan.json", on_error="fail"):
+        unspoilt = json.loads(env.get_execution_plan())
+        env.execute("witness")
+
+    plan, tuned = planned(tmp_path / "plan.json"), records(tmp_path / "tuned")
+    assert max(node["parallelism"] for node in unspoilt["nodes"]) == 2
+    assert plan["pinned"] == 2 < plan["slow"] == saved_job(tmp_path / "plan.json")["slots"]
+    assert {record[1:] for record in tuned} == {(plan["pinned"], plan["slow"])}
+    assert (
+        sorted(n for n, *_ in tuned)
+        == sorted(n for n, *_ in records(tmp_path / "written"))
+        == list(range(400))
+    )
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "PANDA: measuring" in err
+    assert f"1 -> {plan['slow']}" in err
+
+
+def test_keyed_order_and_attribute_state_give_the_records_as_written(env, tmp_path):
+    numbered = numbers(env, 600).map(user_code.wait).map(user_code.Number())
+    write(
+        numbered.key_by(lambda pair: pair[0] % 50).process(user_code.Trail()).map(user_code.Witness(0.02)),
+        tmp_path / "out",
+    )
+    with auto_parallelism(rate=120, slots=4, save=tmp_path / "plan.json", on_error="fail"):
+        env.execute()
+
+    plan = planned(tmp_path / "plan.json")
+    assert plan["wait"] == plan["Number"] == 1 < plan["Witness"]
+    as_written = [((n, n + 1), (n - 50, n - 49) if n >= 50 else None, n // 50 + 1) for n in range(600)]
+    assert sorted(record[:3] for record in records(tmp_path / "out")) == as_written
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="a second process needs a second core to be worth having")
+def test_python_work_moves_to_processes_that_look_like_the_script(env, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(user_code, "FACTOR", 3)
+    write(numbers(env, 400).map(user_code.scale_and_tell), tmp_path / "out")
+    with auto_parallelism(rate="1M", slots=2, on_error="fail"):
+        env.execute_async().get_job_execution_result().result()
+
+    values, processes, interpreters, model_loaded = map(set, zip(*records(tmp_path / "out"), strict=True))
+    assert values == {3 * n for n in range(400)}
+    assert len(processes - {os.getpid()}) == 2
+    assert (interpreters, model_loaded) == ({sys.executable}, {False})
+    out, err = capsys.readouterr()
+    assert sorted(out.splitlines()) == ["at 0", "at 100", "at 200", "at 300"]
+    assert "is out of reach" in err
+
+
+def test_a_function_that_fills_the_scripts_list_still_does(env, monkeypatch):
+    monkeypatch.setattr(user_code, "RESULTS", [])
+    numbers(env, 200).map(user_code.collect_in_the_script)
+    with auto_parallelism(rate="1M", on_error="fail"):
+        env.execute()
+    assert list(range(200)) == user_code.RESULTS
+
+
+def test_the_second_plan_comes_from_the_cache_and_a_dry_run_submits_nothing(tmp_path, capsys):
+    def dry_run(settings):
+        env = environment(settings)
+        write(numbers(env, 777).map(user_code.wait), tmp_path / "out")
+        with pytest.raises(SystemExit) as end, auto_parallelism(dry_run=True, save=tmp_path / "plan.json"):
+            env.execute()
+        assert end.value.code == 0
+        return "measuring" in capsys.readouterr().err, planned(tmp_path / "plan.json")["wait"]
+
+    assert dry_run({"panda.rate": "1M", "panda.slots": "3"}) == (True, 3)
+    assert dry_run({"panda.rate": "1M", "panda.slots": "5"}) == (False, 5)
+    assert not (tmp_path / "out").exists()
+
+
+def test_ten_records_are_left_alone_with_no_pilot_or_solver(env, tmp_path, capsys, monkeypatch):
+    monkeypatch.delattr(tuning, "Planner")
+    write(numbers(env, 10).map(user_code.compute), tmp_path / "out")
+    with auto_parallelism(save=tmp_path / "plan.json", on_error="fail"):
+        env.execute()
+    assert records(tmp_path / "out") == list(range(10))
+    assert set(planned(tmp_path / "plan.json").values()) == {1}
+    assert capsys.readouterr().err == (
+        "PANDA: the job is left as written: its input of 10 records is too small to gain from tuning\n"
+    )
+
+
+HINTED = {"pilot": "off", "hint": {"Witness.cost": "10ms"}, "rate": "1M", "slots": 2}
+
+
+def witness_job(env, folder):
+    write(numbers(env, 20).map(lambda n: (n,)).map(user_code.Witness(0)), folder)
+
+
+def break_down(*_):
+    raise ZeroDivisionError("on purpose\nand more")
+
+
+@pytest.mark.parametrize("stage", ["capture", "make_plan", "_publish"])
+def test_a_failure_leaves_the_job_as_written_with_one_warning(env, tmp_path, capsys, monkeypatch, stage):
+    """The last stage comes after the plan has been applied."""
+    monkeypatch.setattr(tuning, stage, break_down)
+    witness_job(env, tmp_path)
+    with auto_parallelism(**HINTED):
+        env.execute()
+    assert records(tmp_path) == [(n, 1) for n in range(20)]
+    assert env._j_stream_execution_environment.getConfiguration().containsKey(
+        "python.loopback-server.address"
+    )
+    assert [line for line in capsys.readouterr().err.splitlines() if "PANDA" in line] == [
+        "PANDA: warning: tuning failed, so the job runs as written: ZeroDivisionError: on purpose"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "raised"),
+    [
+        ({"on_error": "fail"}, RuntimeError),
+        ({"dry_run": True}, SystemExit),
+        ({"hint": "witnes.keys=2"}, ValueError),
+    ],
+)
+def test_when_the_job_must_not_start(env, tmp_path, monkeypatch, options, raised):
+    monkeypatch.setattr(tuning, "make_plan", break_down)
+    witness_job(env, tmp_path / "out")
+    with (
+        pytest.raises(raised, match=r"on purpose|^1$|did you mean Witness"),
+        auto_parallelism(**HINTED | options),
+    ):
+        env.execute()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_second_job_of_the_environment_is_neither_tuned_nor_mixed_with_the_first(env, tmp_path):
+    witness_job(env, tmp_path / "first")
+    with auto_parallelism(**HINTED, on_error="fail"):
+        env.execute()
+    witness_job(env, tmp_path / "second")
+    env.execute()
+    assert sorted(records(tmp_path / "first")) == [(n, 2) for n in range(20)]
+    assert records(tmp_path / "second") == [(n, 1) for n in range(20)]
+
+
+def test_execute_and_collect_says_that_it_is_not_tuned(env, capsys):
+    with auto_parallelism(), numbers(env, 3).execute_and_collect() as results:
+        assert list(results) == [0, 1, 2]
+    assert "left as written" in capsys.readouterr().err

@@ -1,0 +1,134 @@
+"""The functions of the tests' jobs. Workers import this module, so it holds nothing else."""
+
+import contextlib
+import hashlib
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from pyflink.common import Types
+from pyflink.common.watermark_strategy import TimestampAssigner
+from pyflink.datastream import KeyedProcessFunction, MapFunction, OutputTag, ProcessFunction
+from pyflink.datastream.state import ValueStateDescriptor
+
+FACTOR = 1
+RESULTS = []
+ODD = OutputTag("odd", Types.LONG())
+
+
+def spin(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        for _ in range(200):
+            pass
+
+
+def wait(record):
+    time.sleep(0.003)
+    return record
+
+
+def compute(record):
+    spin(0.002)
+    return record
+
+
+def hash_without_the_gil(record):
+    hashlib.sha256(bytes(4_000_000)).digest()
+    return record
+
+
+class Witness(MapFunction):
+    """Appends to each record the parallelism with which Flink really runs this function."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def open(self, runtime_context):
+        self.parallelism = runtime_context.get_number_of_parallel_subtasks()
+
+    def map(self, record):
+        time.sleep(self.seconds) if self.seconds else None
+        return *record, self.parallelism
+
+
+def scale_and_tell(record):
+    spin(0.002)
+    if record % 100 == 0:
+        print("at", record)
+    return record * FACTOR, os.getpid(), sys.executable, bool({"jax", "cvxpy"} & sys.modules.keys())
+
+
+class Number(MapFunction):
+    def __init__(self):
+        self.count = 0
+
+    def map(self, record):
+        time.sleep(0.003)
+        self.count += 1
+        return record, self.count
+
+
+def collect_in_the_script(record):
+    spin(0.002)
+    RESULTS.append(record)
+
+
+class Trail(KeyedProcessFunction):
+    """Pairs each record with the one before it of its key, and with their count."""
+
+    def open(self, runtime_context):
+        self.last = runtime_context.get_state(ValueStateDescriptor("last", Types.PICKLED_BYTE_ARRAY()))
+
+    def process_element(self, record, context):
+        time.sleep(0.003)
+        before, count = self.last.value() or (None, 0)
+        self.last.update((record, count + 1))
+        yield record, before, count + 1
+
+
+class Split(ProcessFunction):
+    def process_element(self, record, context):
+        yield (ODD, record) if record % 2 else record
+
+
+class ValueAsTime(TimestampAssigner):
+    def extract_timestamp(self, record, record_timestamp):
+        return record
+
+
+def write_a_file(path):
+    Path(path).write_text("leak")
+
+
+def start_a_process(path):
+    subprocess.run(["touch", path], check=True)
+
+
+def open_a_database(path):
+    sqlite3.connect(path).execute("create table leak (x)")
+
+
+def write_in_a_thread(path):
+    thread = threading.Thread(target=write_a_file, args=(path,))
+    thread.start()
+    thread.join()
+
+
+def swallow_the_stop(path):
+    with contextlib.suppress(BaseException):
+        write_a_file(path)
+
+
+def connect(port):
+    socket.create_connection(("127.0.0.1", port), timeout=5).close()
+    return port
+
+
+def fail(record):
+    raise KeyError(f"secret {record}")
