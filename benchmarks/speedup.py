@@ -28,7 +28,7 @@ CASES = {
 
 
 class Run(NamedTuple):
-    """`seconds` is the whole script's. `throughput` is over the middle 60% of the records, by their own clocks."""
+    """`seconds` is the whole script's. `throughput` is over the middle 60% of the records."""
 
     seconds: float
     throughput: float

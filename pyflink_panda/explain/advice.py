@@ -31,7 +31,7 @@ def unmeasured(facts: Facts) -> Iterator[Note]:
     for operator in guessed_functions(facts) if facts.options.pilot != "off" else ():
         lines = [
             f"{operator.name} was not measured: {facts.profile[operator.id].unmeasured_because}.",
-            f"  To state its cost: {hint_flag(graph, operator.id, 'wait=20ms')} (or cost=1ms, if it computes)",
+            f"  To state its cost: {hint_flag(graph, operator.id, 'wait=20ms')}, or .cost= if it computes",
         ]
         if facts.profile[operator.id].would_act and not graph.is_terminal(operator):
             lines.append(f"  To let it act during the pilot: {hint_flag(graph, operator.id, 'pilot=live')}")

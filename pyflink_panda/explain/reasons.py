@@ -58,7 +58,8 @@ def bottleneck_of(graph: JobGraph, problem: Problem, outcome: Outcome) -> str:
     if resource is Resource.CORES:
         return f"the {problem.host.cores:g} cores, used most by {name}"
     if resource is Resource.GIL:
-        return f"the GIL of {'the script' if layout.workers is Workers.LOOPBACK else 'a worker'}, held most by {name}"
+        process = "the script" if layout.workers is Workers.LOOPBACK else "a worker"
+        return f"the GIL of {process}, held most by {name}"
     at_limit = f", at the limit of {units.counted(layout.slots, 'slot')}"
     is_limited = layout.slots == problem.slots and layout.parallelism[stage] == max(layout.parallelism)
     return f"the {units.counted(layout.parallelism[stage], 'subtask')} of {name}{at_limit * is_limited}"

@@ -46,7 +46,8 @@ def pilot_progress(
 
         def show(reports: Mapping[str, Report]) -> None:
             if begun := [op for op in graph.operators if op.id in reports and reports[op.id].records]:
-                latest = f"{graph.shown_as(begun[-1].id).name}: {units.counted(reports[begun[-1].id].records, 'record')}"
+                name, records = graph.shown_as(begun[-1].id).name, reports[begun[-1].id].records
+                latest = f"{name}: {units.counted(records, 'record')}"
                 progress.update(task, completed=len(begun) - 1, description=printable(latest))
 
         yield show

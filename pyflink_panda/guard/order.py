@@ -41,13 +41,14 @@ def watermarks(facts: Facts) -> Iterator[Limit]:
 
 
 def _is_sensitive(facts: Facts, operator: Operator) -> bool:
+    return _needs_order(operator) or bool(state_of(facts, operator))
+
+
+def _needs_order(operator: Operator) -> bool:
+    """By its kind. A keyed map or filter does only if it can get at keyed state."""
     if operator.keyed and operator.function:
-        return (
-            operator.kind not in _PER_RECORD
-            or operator.function.uses_context
-            or bool(state_of(facts, operator))
-        )
-    return operator.kind in (Kind.UNKNOWN, Kind.CO_PROCESS) or bool(state_of(facts, operator))
+        return operator.kind not in _PER_RECORD or operator.function.uses_context
+    return operator.kind in (Kind.UNKNOWN, Kind.CO_PROCESS)
 
 
 def _passes_order(graph: JobGraph, edge: Edge) -> bool:
@@ -71,13 +72,17 @@ def _keep_order(facts: Facts, target: Operator, ordered: set[str]) -> Iterator[L
     shown = graph.shown_as(target.id)
     if shown.hints.unordered:
         return
-    reason, lift = f"keeps the order into {shown.name}", (hint_flag(graph, target.id, "unordered=true"),)
+    only_for_its_state = (
+        state_of(facts, target) and not _needs_order(target) and not graph.is_terminal(target)
+    )
+    lift = (hint_flag(graph, target.id, "stateless=true" if only_for_its_state else "unordered=true"),)
     held = {target.id}
     for operator in reversed(graph.operators):
         # On an operator that needs no order itself, the hint can only be about its output.
         owner = graph.shown_as(operator.id)
         if operator.id not in held or (owner.hints.unordered and not _is_sensitive(facts, owner)):
             continue
+        reason = "needs its input in order" if owner is shown else f"keeps the order into {shown.name}"
         if operator.source and operator.source.origin is not Origin.EXTERNAL:
             yield Pin(operator.id, reason, lift)
         for edge in graph.inputs(operator.id):

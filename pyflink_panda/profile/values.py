@@ -16,9 +16,10 @@ class Basis(StrEnum):
 
 @dataclass(frozen=True)
 class OperatorProfile:
-    """`selectivity` is keyed by side output tag. `state`, `encodes` and `crashed` are as the pilot reports them.
+    """`selectivity` is keyed by side output tag.
 
-    `would_act` says that the pilot stopped the function for its effects.
+    `state`, `encodes` and `crashed` are as the pilot reports them. `would_act` says that it stopped the
+    function for its effects.
     """
 
     basis: Basis = Basis.ESTIMATED

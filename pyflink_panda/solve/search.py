@@ -75,7 +75,7 @@ class _Search:
     def improve(
         self, propose: Callable[[Program], Layout | None], rank: Callable[[Layout], float | tuple[float, ...]]
     ) -> None:
-        """The tables are only locally right, so they are filled again around each answer until one repeats."""
+        """The tables are only locally right, so they are refilled around each answer until one repeats."""
         for workers in self._problem.workers:
             known = [layout for layout in self.seconds if layout.workers is workers]
             visited = [min(known, key=rank) if known else self._problem.uniform(1, workers)]

@@ -52,7 +52,7 @@ class Script:
         threading.excepthook = lambda thread: logging.error("Thread ended", exc_info=thread.exc_value)
 
     def adopt_variables(self, homes: Iterable[Home] | None = None) -> None:
-        """Takes over the module and class variables to which the script gave other values than import does."""
+        """Takes over the module and class variables that the script changed after their import."""
         with self._lock:
             for home in list(self._unchecked if homes is None else self._unchecked.keys() & set(homes)):
                 holder, name = locate(home)

@@ -35,7 +35,8 @@ def pilot(tmp_path_factory):
         "live"
     ).print()
     with socket.create_server(("127.0.0.1", 0)) as server:
-        stream.map(lambda _, port=server.getsockname()[1]: port).map(user_code.connect).print()
+        port = server.getsockname()[1]
+        stream.map(lambda _: port).map(user_code.connect).print()
         captured = capture(env, {})
         profile, _ = measure(captured, Options())
         by_name = {operator.name: profile[operator.id] for operator in captured.graph.operators}

@@ -29,7 +29,8 @@ def tables(tmp_path):
         "'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '30')"
     )
     tables.execute_sql(
-        f"CREATE TABLE results (n INT, c BIGINT) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{tmp_path}/out')"
+        "CREATE TABLE results (n INT, c BIGINT) "
+        f"WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{tmp_path}/out')"
     )
     return tables
 

@@ -42,7 +42,8 @@ def test_the_printed_plan(capsys):
         "",
         "Slots 8 (as written: 1)",
         "Workers threads of the script's process",
-        f"Throughput at most {units.rate(plan.throughput)} (as written: {units.rate(plan.throughput_as_written)})",
+        f"Throughput at most {units.rate(plan.throughput)} "
+        f"(as written: {units.rate(plan.throughput_as_written)})",
         f"Latency {units.duration(plan.latency_seconds)} (95th percentile) at {units.rate(plan.rate)}",
         "Bottleneck the 8 subtasks of enrich, at the limit of 8 slots",
     ]
@@ -73,12 +74,13 @@ def test_all_limits_that_hold_the_job_back_are_named_and_their_flags_give_the_ga
         (
             "Without these limits the job would be 4.0 times as fast:",
             "  enrich: keeps state in self.seen",
+            "  enrich: needs its input in order",
             "  enrich: keeps the order into count",
             "  If its results do not depend on them: "
-            "--panda-hint enrich.stateless=true --panda-hint enrich.unordered=true --panda-hint count.unordered=true",
+            "--panda-hint enrich.stateless=true --panda-hint count.unordered=true",
         ),
     )
-    lifted = planned(job({"stateless": True, "unordered": True}, {"unordered": True}))
+    lifted = planned(job({"stateless": True}, {"unordered": True}))
     assert lifted.throughput / held.throughput == pytest.approx(4, rel=0.02)
 
 
