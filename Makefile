@@ -7,7 +7,7 @@ BIN = .venv/bin
 # PyFlink 1.20 has no build for Python 3.12. There, its smoke test is skipped.
 OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
 
-.PHONY: demo test test-unit lint benchmark weights java python
+.PHONY: demo test test-unit lint differential benchmark weights java python
 
 demo: java .venv/installed
 	@echo "As written; this takes about two minutes:"
@@ -26,6 +26,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+differential: java .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" python tests/flink/differential.py $(or $(SEEDS),0 49)
 
 benchmark: java .venv/installed
 	$(BIN)/python benchmarks/speedup.py

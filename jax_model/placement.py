@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jax_model.skew import busiest_share
+from jax_model.skew import busiest_reader_share, busiest_share
 from jax_model.workload import Layout, Partitioning, Workers, Workload
 
 
@@ -36,7 +36,10 @@ def place(workload: Workload, layout: Layout) -> Placement:
     fused = tuple(same and link.fusable for same, link in zip(aligned, workload.links, strict=True))
 
     threads = list(range(len(stages)))
-    shares = [busiest_share(s.keys, p) if s.keys else 1 / p for s, p in zip(stages, widths, strict=True)]
+    shares = [
+        busiest_share(s.keys, p) if s.keys else busiest_reader_share(s.splits, p)
+        for s, p in zip(stages, widths, strict=True)
+    ]
     exits = [stage.python for stage in stages]
     for link, is_fused in sorted(
         zip(workload.links, fused, strict=True), key=lambda pair: pair[0].downstream

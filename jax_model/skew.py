@@ -1,6 +1,7 @@
-"""How unevenly a key distribution loads the subtasks of a keyed operator."""
+"""How unevenly keys load the subtasks of a keyed operator, and splits those of a source."""
 
 import functools
+import heapq
 
 import numpy as np
 
@@ -19,6 +20,15 @@ def busiest_share(keys: Keys, parallelism: int) -> float:
     groups = _key_group_shares(keys, max(_KEY_GROUPS, parallelism))
     first_of_subtask = -(-np.arange(parallelism) * groups.shape[1] // parallelism)
     return float(np.add.reduceat(groups, first_of_subtask, axis=1).max(axis=1).mean())
+
+
+@functools.lru_cache(maxsize=1024)
+def busiest_reader_share(splits: tuple[float, ...], parallelism: int) -> float:
+    """Each split goes to the reader that is free first."""
+    readers = [0.0] * parallelism
+    for share in splits:
+        heapq.heapreplace(readers, readers[0] + share)
+    return max(*readers, 1 / parallelism)
 
 
 @functools.lru_cache(maxsize=256)

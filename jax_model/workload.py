@@ -84,7 +84,10 @@ class Keys:
 
 @dataclass(frozen=True)
 class Stage:
-    """One operator. `inflow` is its input records for each record of all the sources together."""
+    """One operator. `inflow` is its input records for each record of all the sources together.
+
+    `splits` are the shares of a source's files or partitions, if those are known.
+    """
 
     kind: Kind
     python: bool = False
@@ -96,6 +99,7 @@ class Stage:
     window: Window | None = None
     setup_seconds: float = 0.0
     memory_bytes: float = 0.0
+    splits: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,11 @@ class _Keywords(TypedDict, total=False):
     utilization: float | str | None
     order: Literal["keyed", "strict", "any"] | None
     pilot: Literal["safe", "live", "off"] | None
+    sample: str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any] | None
     hint: str | Sequence[str] | Mapping[str, Any] | None
     dry_run: bool | None
     save: str | os.PathLike[str] | None
+    apply: str | os.PathLike[str] | None
     on_error: Literal["run", "fail"] | None
 
 

@@ -8,6 +8,7 @@ from jax_model.workload import Kind, Layout, Partitioning, Window, Workers
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.options.hints import Hints
 
+_MOST_SPLITS = 10_000
 PICKLED = "PickledByteArrayTypeInfo"  # The output type of a function that declares none.
 
 
@@ -20,11 +21,17 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True)
 class Source:
-    """`records` is None when the input is unbounded or of unknown size. `digest` changes with the input."""
+    """`records` is None when the input is unbounded or of unknown size. `digest` changes with the input.
+
+    `splits` are the shares of the input's parts, if those are known. `sample` is the digest of the user's.
+    """
 
     origin: Origin
     records: int | None = None
     digest: str = ""
+    splits: tuple[float, ...] = ()
+    has_watermarks: bool = False
+    sample: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,10 +53,17 @@ class Operator:
     function: Traits | None = None
     window: Window | None = None
     source: Source | None = None
+    sink_class: str = ""
     output_type: str = PICKLED
     serves: str | None = None
     aliases: tuple[str, ...] = ()
     hints: Hints = field(default_factory=Hints)
+
+    @property
+    def splits(self) -> tuple[float, ...]:
+        """The shares of a source's parts, as seen or else as hinted. Empty if unknown."""
+        hinted = min(self.hints.partitions or 0, _MOST_SPLITS)
+        return (self.source.splits or tuple(1 / hinted for _ in range(hinted))) if self.source else ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,7 @@ class JobGraph:
     bundle_seconds: float = 1.0
     buffer_timeout_seconds: float = 0.1
     slot_limit: int | None = None
+    checkpointed: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_positions", {op.id: at for at, op in enumerate(self.operators)})
@@ -108,6 +123,26 @@ class JobGraph:
         """The user's operator that this one is, or serves."""
         return self[self[operator_id].serves or operator_id]
 
+    def parts_of(self, operator_id: str) -> list[Operator]:
+        """One of the user's operators, and its helpers."""
+        return [operator for operator in self.operators if operator_id in (operator.id, operator.serves)]
+
+    def wiring_of(self, operator_id: str) -> tuple[str, ...]:
+        """The inputs of one of the user's operators, such as `map-2 (hash)`."""
+        described = []
+        for edge in (edge for part in self.parts_of(operator_id) for edge in self.inputs(part.id)):
+            if (upstream := self.shown_as(edge.upstream).id) != operator_id:
+                route = [
+                    edge.side_output,
+                    edge.partitioning is not Partitioning.UNSPECIFIED and edge.partitioning,
+                ]
+                described.append(upstream + "".join(f" ({detail})" for detail in route if detail))
+        return tuple(described)
+
+    def code_of(self, operator_id: str) -> str:
+        """Changes with the code of one of the user's operators, key selectors included."""
+        return "".join(part.function.code[:8] for part in self.parts_of(operator_id) if part.function)
+
     def is_terminal(self, operator: Operator) -> bool:
         """A sink, or a function whose output goes nowhere and which therefore stands for one."""
         return not self.outputs(operator.id) and operator.serves is None
@@ -115,6 +150,18 @@ class JobGraph:
     def deployed(self, edge: Edge) -> Partitioning:
         """The edge's partitioning as written."""
         return edge.partitioning.between(self[edge.upstream].parallelism, self[edge.downstream].parallelism)
+
+    @property
+    def shown(self) -> list[Operator]:
+        return [operator for operator in self.operators if not operator.serves]
+
+    @property
+    def possible_workers(self) -> tuple[Workers, ...]:
+        """The first is as written."""
+        processes = (
+            [self.process_workers] if self.process_workers else [Workers.PER_SLOT, Workers.PER_OPERATOR]
+        )
+        return tuple(dict.fromkeys([self.workers, *processes]))
 
     @property
     def sources(self) -> list[Operator]:

@@ -1,6 +1,9 @@
 """Gets a job's profile: from the cache, or else from a pilot."""
 
+from collections.abc import Sequence
+
 from jax_model.workload import Host
+from pyflink_panda.explain.lines import say
 from pyflink_panda.explain.terminal import pilot_progress
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.pilot import run_pilot
@@ -8,21 +11,30 @@ from pyflink_panda.host import core_speed, local_host
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile import cache
 from pyflink_panda.profile.assemble import assemble
-from pyflink_panda.profile.assignments import assignments_for
+from pyflink_panda.profile.assignments import assignments_for, pilot_bytes
 from pyflink_panda.profile.values import Profile
+from pyflink_panda.workers.report import Assignment, Report
 
 
 def measure(captured: Captured, options: Options) -> tuple[Profile, Host]:
-    """The host has the speed at which the functions were timed."""
+    """The host has the speed at which the functions were timed, so one profile always gives one plan."""
     graph = captured.graph
     assignments = assignments_for(graph, options)
-    if not assignments:
-        return assemble(graph, {}), local_host()
     entry = cache.entry_for(graph, assignments)
     findings = cache.load(entry)
     if findings is None:
-        with pilot_progress(graph, assignments) as show:
-            reports = run_pilot(captured, assignments, show)
-        findings = cache.Findings(1, core_speed(), reports)
-        cache.store(entry, findings)
+        findings = cache.Findings(1, reports=_reports(captured, assignments), speed=core_speed())
+        if findings.reports or not assignments:
+            cache.store(entry, findings)
     return assemble(graph, findings.reports), local_host(findings.speed)
+
+
+def _reports(captured: Captured, assignments: Sequence[Assignment]) -> dict[str, Report]:
+    if not assignments:
+        return {}
+    needed, free = pilot_bytes(captured.graph, assignments), local_host().memory_bytes
+    if needed > free:
+        say(f"warning: no pilot: it needs {needed / 2**30:.1f} GB of memory, and {free / 2**30:.1f} are free")
+        return {}
+    with pilot_progress(captured.graph, assignments) as show:
+        return run_pilot(captured, assignments, show)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
+from jax_model.analytical import REFERENCE_SPEED
 from pyflink_panda import scope
 from pyflink_panda.errors import Declined, OptionError, TuningError
+from pyflink_panda.explain import advice
 from pyflink_panda.explain.lines import say
 from pyflink_panda.explain.plan import Plan
 from pyflink_panda.explain.saved import save_plan
@@ -17,9 +18,10 @@ from pyflink_panda.guard.limits import Facts
 from pyflink_panda.host import local_host
 from pyflink_panda.options.table import Options
 from pyflink_panda.planning import make_plan, plan_for_a_tiny_input
+from pyflink_panda.preparing import with_options
+from pyflink_panda.replay.checking import Replay, replay
 from pyflink_panda.solve.planner import Planner
 from pyflink_panda.solve.tiny import is_tiny
-from pyflink_panda.targets import source_rates, with_hints
 
 
 @contextmanager
@@ -30,11 +32,11 @@ def tuned(
     with ExitStack() as stack:
         stream_graph = None
         try:
-            captured = capture(environment, scope.stream_hints)
-            captured = replace(captured, graph=with_hints(captured.graph, options))
-            source_rates(captured.graph, options)  # Checked now, before anything starts.
-            plan = _plan(captured, options)
-            if plan.changes:
+            captured = with_options(capture(environment, scope.stream_hints), options)
+            for warning in advice.state_at_risk(captured.graph):
+                say(warning)
+            plan = _plan(captured, options, job_name)
+            if plan.layout != captured.graph.as_written:
                 stream_graph = stack.enter_context(applied(captured, plan.layout, outlives)).stream_graph
             _publish(plan, options, job_name)
         except OptionError:
@@ -50,9 +52,11 @@ def tuned(
         yield stream_graph
 
 
-def _plan(captured: Captured, options: Options) -> Plan:
+def _plan(captured: Captured, options: Options, job_name: str | None) -> Plan | Replay:
+    if options.apply:
+        return replay(options.apply, captured.graph, options, job_name)
     if is_tiny(captured.graph, options):
-        return plan_for_a_tiny_input(captured.graph, options, local_host())
+        return plan_for_a_tiny_input(captured.graph, options, local_host(REFERENCE_SPEED))
     from pyflink_panda.measuring import measure  # Slow to import, and a tiny job must not wait for it.
 
     with Planner() as planner:
@@ -60,7 +64,11 @@ def _plan(captured: Captured, options: Options) -> Plan:
         return make_plan(Facts(captured.graph, profile, options), host, planner.solve)
 
 
-def _publish(plan: Plan, options: Options, job_name: str | None) -> None:
+def _publish(plan: Plan | Replay, options: Options, job_name: str | None) -> None:
+    if isinstance(plan, Replay):
+        for line in plan.lines:
+            say(line)
+        return
     if options.save:
         save_plan(options.save, job_name, plan)
     if plan.left_alone:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,11 +21,11 @@ from pyflink_panda.flink.capture import capture
 from pyflink_panda.flink.generation import java_environment
 from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.pilot import run_pilot
-from pyflink_panda.flink.sources import SAMPLE_RECORDS
 from pyflink_panda.flink.training_jobs import build_job
 from pyflink_panda.host import local_host
 from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.profile.workload import workload_of
+from pyflink_panda.samples.files import SAMPLE_RECORDS
 from pyflink_panda.workers.report import Assignment
 from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
 
@@ -61,7 +62,9 @@ def measure(seed: int) -> Deployment:
             line(query, 0, *pair, 0) for pair in itertools.islice(query.keyed_serials(), SAMPLE_RECORDS)
         ]
         assignments = [Assignment(operator_id, 1.0, may_act=True) for operator_id in captured.functions]
-        reports = run_pilot(captured, assignments, samples={source.id: sample for source in graph.sources})
+        reports = run_pilot(
+            replace(captured, samples={source.id: sample for source in graph.sources}), assignments
+        )
         workload = workload_of(graph, assemble(graph, reports))
 
         layout = random_layout(rng, graph, workload)

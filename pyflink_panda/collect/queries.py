@@ -89,7 +89,7 @@ def random_query(rng: random.Random) -> Query:
 def random_layout(rng: random.Random, graph: JobGraph, workload: Workload) -> Layout:
     """Neighbours often keep one parallelism, as they do in good plans."""
     facts = Facts(graph, {}, Options())
-    rules = (structure.sources_and_sinks, structure.forward_edges, structure.helpers)
+    rules = (structure.sources, structure.sinks, structure.forward_edges, structure.helpers)
     classes = classes_of(graph, [limit for rule in rules for limit in rule(facts)])
     workers = rng.choice([Workers.LOOPBACK, Workers.PER_SLOT, Workers.PER_SLOT, Workers.PER_OPERATOR])
     second_group = rng.randrange(1, len(classes)) if rng.random() < 0.15 else len(classes)

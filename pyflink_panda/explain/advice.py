@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from jax_model.workload import Layout
+from jax_model.workload import Kind
 from pyflink_panda.explain import units
 from pyflink_panda.explain.plan import Plan
-from pyflink_panda.graph import JobGraph
+from pyflink_panda.graph import JobGraph, Origin
 from pyflink_panda.guard.functions import guessed_functions
-from pyflink_panda.guard.limits import Cap, Facts, KeepWorkers, Limit, Pin, Tie, hint_flag
+from pyflink_panda.guard.limits import Facts, Limit, breaks, hint_flag
 from pyflink_panda.solve.problem import Outcome, Problem
 
 Note = tuple[str, ...]
@@ -35,6 +35,9 @@ def unmeasured(facts: Facts) -> Iterator[Note]:
         ]
         if facts.profile[operator.id].would_act and not graph.is_terminal(operator):
             lines.append(f"  To let it act during the pilot: {hint_flag(graph, operator.id, 'pilot=live')}")
+        for source in graph.upstream_of(operator.id):
+            if source.source and source.source.origin is Origin.EXTERNAL and not source.source.sample:
+                lines.append(f"  To measure it on records of yours: --panda-sample {source.id}=FILE")
         yield tuple(lines)
 
 
@@ -44,7 +47,7 @@ def held_back(
     """`free` is the outcome without any of the limits that a user can lift."""
     gain = problem.seconds(planned.layout, planned.prediction) / problem.seconds(free.layout, free.prediction)
     satisfied = problem.goal.rate and problem.goal.is_met(1 / planned.prediction.throughput)
-    binding = [limit for limit in limits if limit.lift and _breaks(graph, free.layout, limit)]
+    binding = [limit for limit in limits if limit.lift and breaks(graph, free.layout, limit)]
     if binding and gain >= _GAIN_WORTH_TELLING and not satisfied:
         causes = dict.fromkeys(
             f"  {graph.shown_as(limit.operator).name}: {limit.reason}" for limit in binding
@@ -54,14 +57,11 @@ def held_back(
         yield (heading, *causes, f"  If its results do not depend on them: {flags}")
 
 
-def _breaks(graph: JobGraph, layout: Layout, limit: Limit) -> bool:
-    width = layout.parallelism[graph.position(limit.operator)]
-    match limit:
-        case Pin():
-            return width != graph[limit.operator].parallelism
-        case Cap():
-            return width > limit.most
-        case Tie():
-            return width != layout.parallelism[graph.position(limit.other)]
-        case KeepWorkers():
-            return layout.workers is not graph.workers
+def state_at_risk(graph: JobGraph) -> Iterator[str]:
+    """PyFlink's rolling reduce names its state with a random UUID each time that it opens."""
+    rolling = [operator.name for operator in graph.operators if operator.kind is Kind.REDUCE]
+    if rolling and graph.checkpointed:
+        yield (
+            f"warning: {', '.join(rolling)}: PyFlink's rolling reduce, sum, min and max lose their state on "
+            "any restart, with or without PANDA; a KeyedProcessFunction with named state does not"
+        )

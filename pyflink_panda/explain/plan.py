@@ -31,6 +31,7 @@ class Plan:
     Each of the `notes` is a few lines.
     """
 
+    facts: Facts
     rows: tuple[Row, ...]
     as_written: Layout
     layout: Layout
@@ -57,9 +58,7 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
     rows = []
     for at, operator in enumerate(graph.operators):
         if not operator.serves:
-            stages = [
-                own for own, each in enumerate(graph.operators) if operator.id in (each.id, each.serves)
-            ]
+            stages = [graph.position(part.id) for part in graph.parts_of(operator.id)]
             rows.append(
                 Row(
                     id=operator.id,
@@ -76,6 +75,7 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
         problem.seconds(outcome.layout, prediction),
     )
     return Plan(
+        facts=facts,
         rows=tuple(rows),
         as_written=graph.as_written,
         layout=outcome.layout,

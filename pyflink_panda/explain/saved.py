@@ -6,8 +6,9 @@ from typing import Any
 
 from pyflink_panda.explain.plan import Plan
 from pyflink_panda.files import write_whole
+from pyflink_panda.guard.limits import Facts
 
-_FORMAT = 1
+FORMAT = 1
 _jobs_by_file: dict[Path, list[dict[str, Any]]] = {}
 
 
@@ -16,7 +17,7 @@ def save_plan(path: Path, job_name: str | None, plan: Plan) -> None:
     jobs = _jobs_by_file.setdefault(path, [])
     jobs.append(_job(job_name, plan))
     write_whole(
-        path, json.dumps({"format": _FORMAT, "jobs": jobs}, indent=2, allow_nan=False).encode() + b"\n"
+        path, json.dumps({"format": FORMAT, "jobs": jobs}, indent=2, allow_nan=False).encode() + b"\n"
     )
 
 
@@ -39,7 +40,24 @@ def _job(name: str | None, plan: Plan) -> dict[str, Any]:
                 "parallelism_as_written": row.before,
                 "basis": row.basis,
                 "reason": row.reason,
+                **_for_applying(plan.facts, row.id),
             }
             for row in plan.rows
         ],
     }
+
+
+def _for_applying(facts: Facts, operator_id: str) -> dict[str, Any]:
+    """What tells a changed job, and what the guard learnt from the pilot."""
+    graph = facts.graph
+    parts = [facts.profile[part.id] for part in graph.parts_of(operator_id)]
+    found = {
+        "state": [variable for part in parts for variable in part.state],
+        "crashed": any(part.crashed for part in parts),
+        "acts_on_import": any(part.acts_on_import for part in parts),
+    }
+    pilot = {key: value for key, value in found.items() if value}
+    if (encodes := facts.profile[operator_id].encodes) is not None:
+        pilot["encodes"] = encodes
+    optional = {"code": graph.code_of(operator_id), "pilot": pilot}
+    return {"inputs": graph.wiring_of(operator_id)} | {key: value for key, value in optional.items() if value}

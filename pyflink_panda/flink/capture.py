@@ -1,8 +1,8 @@
 """Reads the live environment into a job graph, and changes nothing in it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyflink.version import __version__ as flink_version
@@ -14,7 +14,7 @@ from pyflink_panda.flink.adapters import Function, read_function
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.generation import Environment, Generated, generate, java_environment
 from pyflink_panda.flink.helpers import Helper, fold_helpers, helper_role
-from pyflink_panda.flink.java import class_name, items
+from pyflink_panda.flink.java import class_name, fields_of, items
 from pyflink_panda.flink.sources import read_source
 from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import Edge, JobGraph, Operator
@@ -33,7 +33,7 @@ _POINTWISE = (Partitioning.UNSPECIFIED, Partitioning.FORWARD)
 
 @dataclass(frozen=True)
 class Captured:
-    """The job graph, and the Flink objects behind it. `nodes` and `functions` are keyed by operator id."""
+    """The job graph, and the Flink objects behind it. The mappings are keyed by operator id."""
 
     graph: JobGraph
     environment: Environment
@@ -41,6 +41,7 @@ class Captured:
     as_written: Generated
     nodes: Mapping[str, int]
     functions: Mapping[str, Function]
+    samples: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
 def capture(environment: Environment, stream_hints: Mapping[int, Mapping[str, Any]]) -> Captured:
@@ -83,6 +84,8 @@ def capture(environment: Environment, stream_hints: Mapping[int, Mapping[str, An
         bundle_seconds=configuration.python_option("MAX_BUNDLE_TIME_MILLS") / 1000,
         buffer_timeout_seconds=java.getBufferTimeout() / 1000,
         slot_limit=int(configuration.get(keys.SLOTS)) if configuration.has(keys.SLOTS) else None,
+        checkpointed=java.getCheckpointConfig().isCheckpointingEnabled()
+        or any(map(configuration.has, keys.RESTORE_PATHS)),
     )
     return Captured(
         graph=fold_helpers(graph, {operators[at].id: role for at, role in roles.items() if role}),
@@ -143,9 +146,19 @@ def _operator(
         function=function.traits if function else None,
         window=function.window if function else None,
         source=read_source(node) if kind is Kind.SOURCE else None,
+        sink_class=_sink_class(node) if kind is Kind.SINK else "",
         output_type=node.java.getOutputType().toString() if function else "",
         aliases=(*names, *([uid] if uid else [])),
         hints=Hints(**{**(function.hints if function else {}), **hints}),
+    )
+
+
+def _sink_class(node: Node) -> str:
+    if node.type == "SinkTransformation":
+        return class_name(node.java.getSink())
+    operator = node.operator
+    return (
+        class_name(operator.getUserFunction()) if operator and "userFunction" in fields_of(operator) else ""
     )
 
 

@@ -12,6 +12,7 @@ MANAGED_WORKERS = "python.fn-execution.memory.managed"
 BUNDLE_SIZE = "python.fn-execution.bundle.size"
 BUNDLE_MILLISECONDS = "python.fn-execution.bundle.time"
 BUFFER_TIMEOUT = "execution.buffer-timeout.interval"
+RESTORE_PATHS = ("execution.state-recovery.path", "execution.savepoint.path")
 SLOTS = "taskmanager.numberOfTaskSlots"
 
 

@@ -15,19 +15,18 @@ from pyflink_panda.flink import configuration as keys
 from pyflink_panda.flink.apply import imported_variables, use_process_workers
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.configuration import Configuration
-from pyflink_panda.flink.generation import java_environment, stream_graph_of
-from pyflink_panda.flink.java import Java, flink_class, java_class, java_list, set_field
+from pyflink_panda.flink.generation import Environment, java_environment, stream_graph_of
+from pyflink_panda.flink.java import Java, flink_class, java_class, set_field
 from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.probes import FlinkRecords, probed
+from pyflink_panda.flink.samples import stream_of
 from pyflink_panda.flink.sources import sample_stream
 from pyflink_panda.flink.transformations import Transformations, replace_function
 from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.workers.link import Link
 from pyflink_panda.workers.report import Assignment, Report
 
-LONGEST_CALL_SECONDS = 10
-LONGEST_SETUP_SECONDS = 45
-LONGEST_PILOT_SECONDS = 90
+_LONGEST_PILOT_SECONDS = 90
 _POLL_SECONDS = 0.1
 
 # What a function needs in order to run as it would in the job. Everything else is left out, and with it
@@ -61,15 +60,20 @@ def run_pilot(
     captured: Captured,
     assignments: Sequence[Assignment],
     on_progress: Callable[[Mapping[str, Report]], None] = lambda _: None,
-    samples: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Report]:
-    """The assigned functions' reports. `samples` give text records that stand in for sources, by id."""
+    """The assigned functions' reports."""
     reports: dict[str, Report] = {}
     with Link(imported_variables(captured.graph), lambda got: reports.update({got.operator_id: got})) as link:
         java = _local_environment(captured)
         configuration = Configuration(java)
         use_process_workers(configuration, link)
-        copy = _on_samples(captured, java, samples or {})
+        # PyFlink's constructor would start a loopback server for it.
+        environment = object.__new__(type(captured.environment))
+        environment._j_stream_execution_environment, environment.serializer = (
+            java,
+            captured.environment.serializer,
+        )
+        copy = _on_samples(captured, environment)
         wanted = [each for each in assignments if captured.nodes[each.operator_id] in copy.nodes]
         if not wanted:
             return {}
@@ -77,9 +81,6 @@ def run_pilot(
             _insert_probe(captured, copy, assignment, link, configuration)
         copy = replace(copy, roots=tuple(captured.nodes[each.operator_id] for each in wanted))
 
-        # PyFlink's constructor would start a loopback server for it.
-        environment = object.__new__(type(captured.environment))
-        environment._j_stream_execution_environment = java
         stream_graph = stream_graph_of(environment, copy)[0]
         stream_graph.setJobName("PANDA pilot")
         # The worker goes first: the job cannot be cancelled while a function hangs in it.
@@ -101,14 +102,14 @@ def _local_environment(captured: Captured) -> Java:
     return java
 
 
-def _on_samples(captured: Captured, java: Java, samples: Mapping[str, Sequence[str]]) -> Transformations:
+def _on_samples(captured: Captured, environment: Environment) -> Transformations:
     """A copy at parallelism 1, in one slot, of whatever the harmless sources feed."""
-    stand_ins = {}
+    java, stand_ins = java_environment(environment), {}
     for operator in captured.graph.sources:
         node = captured.transformations.nodes[captured.nodes[operator.id]]
         assert operator.source
-        if operator.id in samples:
-            stream = java.fromCollection(java_list(list(samples[operator.id])), node.java.getOutputType())
+        if operator.id in captured.samples:
+            stream = stream_of(captured.samples[operator.id], node, environment)
         elif barrier(operator):
             continue
         else:
@@ -146,18 +147,14 @@ def _watch(
     expected: int,
     on_progress: Callable[[Mapping[str, Report]], None],
 ) -> dict[str, Report]:
-    deadline = time.monotonic() + LONGEST_PILOT_SECONDS
+    deadline = time.monotonic() + _LONGEST_PILOT_SECONDS
     while True:
         ended, seen = result.isDone(), dict(reports)
         on_progress(seen)
         if len(seen) == expected and all(report.finished for report in seen.values()):
             return seen
-        for report in seen.values():
-            limit = LONGEST_CALL_SECONDS if report.records else LONGEST_SETUP_SECONDS
-            if report.busy_seconds > limit:
-                return seen | {
-                    report.operator_id: replace(report, stopped=f"did not return within {limit} s")
-                }
+        if any(report.abandoned for report in seen.values()):
+            return seen
         if ended and result.isCompletedExceptionally():
             raise TuningError(f"the pilot failed: {_root_cause(result)}")
         if ended or time.monotonic() > deadline:

@@ -1,6 +1,7 @@
 """What a source reads, how much of it there is, and a sample of it for the pilot."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from pyflink_panda.flink.java import (
@@ -15,8 +16,8 @@ from pyflink_panda.flink.java import (
 )
 from pyflink_panda.flink.transformations import Node
 from pyflink_panda.graph import Origin, Source
+from pyflink_panda.samples.files import SAMPLE_RECORDS
 
-SAMPLE_RECORDS = 2000
 _BYTES_COUNTED = 1 << 18
 _MOST_FILES_LISTED = 10_000
 _LINE_FORMATS = ("TextLineInputFormat", "CsvReaderFormat")
@@ -24,6 +25,21 @@ _COMPRESSED = (".bz2", ".deflate", ".gz", ".gzip", ".xz", ".zst")
 
 
 def read_source(node: Node) -> Source:
+    return replace(_input_of(node), has_watermarks=_has_watermarks(node))
+
+
+def _has_watermarks(node: Node) -> bool:
+    """A legacy source function may emit its own."""
+    if node.type != "SourceTransformation":
+        return _collection(node) is None
+    try:
+        generator = node.java.getWatermarkStrategy().createWatermarkGenerator(None)
+    except Exception:  # Only a generator with work to do looks at its context.
+        return True
+    return class_name(generator) != "NoWatermarksGenerator"
+
+
+def _input_of(node: Node) -> Source:
     if (collection := _collection(node)) is not None:
         content = java_class("java.util.Arrays").deepHashCode(_head(collection).toArray())
         return Source(Origin.COLLECTION, collection.size(), str(content))
@@ -78,8 +94,10 @@ def _files(source: Java) -> Source:
         (split.path().toString(), split.length(), split.fileModificationTime()) for split in splits
     )
     bounded = source.getBoundedness().name() == "BOUNDED"
-    records = _count_lines(source, splits, sum(size for _, size, _ in files)) if bounded else None
-    return Source(Origin.FILES, records, hashlib.sha256(repr(files).encode()).hexdigest())
+    total_bytes = sum(size for _, size, _ in files)
+    records = _count_lines(source, splits, total_bytes) if bounded else None
+    shares = tuple(size / total_bytes for _, size, _ in files) if bounded and total_bytes else ()
+    return Source(Origin.FILES, records, hashlib.sha256(repr(files).encode()).hexdigest(), shares)
 
 
 def _count_lines(source: Java, splits: list[Java], total_bytes: int) -> int | None:

@@ -37,13 +37,15 @@ def digest(value: object, _depth: int = 3) -> str:
     return hashlib.sha256(stream.getbuffer()).hexdigest()[:16]
 
 
-def fingerprint(reached: Reach) -> str:
-    """Changes when the code or a value that it reads does, but not when it only moves in its file."""
+def code_digest(reached: Reach) -> str:
+    """Changes when the code does, but not when it only moves in its file."""
     instructions = [
         (code.co_code, code.co_names, [const for const in code.co_consts if not isinstance(const, CodeType)])
         for body in reached.bodies
         for code in codes(body.function.__code__)
     ]
-    return digest(
-        (instructions, [(variable.label, digest(variable.value)) for variable in reached.variables])
-    )
+    return digest(instructions)
+
+
+def values_digest(reached: Reach) -> str:
+    return digest([(variable.label, digest(variable.value)) for variable in reached.variables])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from pyflink_panda.functions.digest import fingerprint
+from pyflink_panda.functions.digest import code_digest, values_digest
+from pyflink_panda.functions.randomness import draws_seeded_numbers
 from pyflink_panda.functions.reach import Reach, codes, reach
 from pyflink_panda.functions.state import writes
 
@@ -23,6 +24,7 @@ _LOADS_BY_NAME = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "IMPO
 class Traits:
     """The facts about one operator's functions.
 
+    `code`, `values`: digests of their code, and of the variables that they read.
     `state`: variables that they change from record to record.
     `client_bound`: variables that they share with the script, which a worker process would not.
     `imported`: (module, dotted name) of the module and class variables that they read.
@@ -31,7 +33,8 @@ class Traits:
     `constant_key`: it is the key selector of `window_all`, or like it.
     """
 
-    fingerprint: str = ""
+    code: str = ""
+    values: str = ""
     state: tuple[str, ...] = ()
     client_bound: tuple[str, ...] = ()
     imported: tuple[tuple[str, str], ...] = ()
@@ -50,10 +53,12 @@ def read_traits(
     shared = [write.label for body in whole.bodies for write in writes(body) if write.shared]
     imported = {variable.home: variable for variable in whole.variables if variable.home}
     immovable = [variable.label for variable in imported.values() if not _can_be_pickled(variable.value)]
+    seeded = ["the seeded random generator"] * draws_seeded_numbers(whole)
     return Traits(
-        fingerprint=fingerprint(whole),
-        state=tuple(dict.fromkeys(write.label for write in written)),
-        client_bound=tuple(dict.fromkeys([*shared, *immovable])),
+        code=code_digest(whole),
+        values=values_digest(whole),
+        state=tuple(dict.fromkeys([*(write.label for write in written), *seeded])),
+        client_bound=tuple(dict.fromkeys([*shared, *immovable, *seeded])),
         imported=tuple(imported),
         libraries=tuple(sorted(whole.libraries - {"builtins"})),
         trivial=not lifecycle and _is_trivial(running),

@@ -42,6 +42,15 @@ def failures_in_the_pilot(facts: Facts) -> Iterator[Limit]:
             yield KeepWorkers(operator.id, "failed in the pilot's worker process")
 
 
+def modules_that_act_on_import(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if facts.profile[operator.id].acts_on_import:
+            lift = (hint_flag(facts.graph, operator.id, "pilot=live"),)
+            yield KeepWorkers(
+                operator.id, "importing it has effects, which each worker process would repeat", lift
+            )
+
+
 def guessed_costs(facts: Facts) -> Iterator[Limit]:
     if facts.options.pilot == "off":
         return

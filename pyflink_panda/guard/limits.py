@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from jax_model.workload import Layout
 from pyflink_panda.graph import JobGraph
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.values import Profile
@@ -26,6 +27,15 @@ class Cap:
 
 
 @dataclass(frozen=True)
+class Floor:
+    """The operator keeps at least its parallelism as written."""
+
+    operator: str
+    reason: str
+    lift: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Tie:
     """Two operators of equal parallelism stay equal."""
 
@@ -44,7 +54,7 @@ class KeepWorkers:
     lift: tuple[str, ...] = ()
 
 
-Limit = Pin | Cap | Tie | KeepWorkers
+Limit = Pin | Cap | Floor | Tie | KeepWorkers
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,25 @@ def _class(graph: JobGraph, members: tuple[str, ...], limits: Iterable[Limit]) -
     own = tuple(limit for limit in limits if not isinstance(limit, KeepWorkers))
     if any(isinstance(limit, Pin) for limit in own):
         return Class(members, graph[members[0]].parallelism, graph[members[0]].parallelism, own)
-    return Class(members, 1, min((limit.most for limit in own if isinstance(limit, Cap)), default=None), own)
+    least = graph[members[0]].parallelism if any(isinstance(limit, Floor) for limit in own) else 1
+    most = min((limit.most for limit in own if isinstance(limit, Cap)), default=None)
+    return Class(members, min(least, most or least), most, own)
+
+
+def breaks(graph: JobGraph, layout: Layout, limit: Limit) -> bool:
+    """What is as written breaks no cap: a pin outranks those."""
+    width, as_written = layout.parallelism[graph.position(limit.operator)], graph[limit.operator].parallelism
+    match limit:
+        case Pin():
+            return width != as_written
+        case Cap():
+            return width > limit.most and width != as_written
+        case Floor():
+            return width < as_written
+        case Tie():
+            return width != layout.parallelism[graph.position(limit.other)]
+        case KeepWorkers():
+            return layout.workers is not graph.workers
 
 
 def hint_flag(graph: JobGraph, operator_id: str, hint: str) -> str:

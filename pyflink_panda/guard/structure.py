@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jax_model.workload import Kind, Partitioning
-from pyflink_panda.guard.limits import Cap, Facts, Limit, Pin, Tie
+from pyflink_panda.guard.limits import Cap, Facts, Floor, Limit, Pin, Tie, hint_flag
 
 # Unless it is set, Flink derives an operator's max parallelism from its parallelism: 128 up to here.
 _MOST_AT_DEFAULT_KEY_GROUPS = 85
@@ -33,14 +33,33 @@ def users_own_pins(facts: Facts) -> Iterator[Limit]:
             yield Pin(operator.id, "the job sets its parallelism")
 
 
-def sources_and_sinks(facts: Facts) -> Iterator[Limit]:
-    for operator in facts.graph.operators:
-        if operator.kind is Kind.SINK:
+def sources(facts: Facts) -> Iterator[Limit]:
+    """A subtask with no split would be idle, and hold the watermark back."""
+    for operator in facts.graph.sources:
+        assert operator.source
+        if not operator.splits:
+            yield Pin(operator.id, "a source with an unknown number of splits stays as written")
+        elif operator.source.splits and operator.source.has_watermarks:
+            yield Pin(operator.id, "which files are read side by side decides which records are late")
+        else:
+            most = min(len(operator.splits), operator.hints.partitions or len(operator.splits))
+            yield Cap(operator.id, most, f"has {most} split{'s' * (most > 1)}")
+
+
+def sinks(facts: Facts) -> Iterator[Limit]:
+    """One whose cost is hinted may widen. The optimiser spends no subtask that brings nothing."""
+    for operator in (operator for operator in facts.graph.operators if operator.kind is Kind.SINK):
+        only_appends = (
+            operator.sink_class == "FileSink" or operator.hints.unordered or facts.options.order == "any"
+        )
+        if not operator.hints.state_the_time or operator.sink_class.startswith("Print"):
             yield Pin(operator.id, "a sink stays as written")
-        elif operator.source and operator.hints.partitions:
-            yield Cap(operator.id, operator.hints.partitions, f"has {operator.hints.partitions} partitions")
-        elif operator.source:
-            yield Pin(operator.id, "a source stays as written")
+        elif only_appends:
+            yield Floor(operator.id, "a sink is never narrowed")
+        else:
+            lift = (hint_flag(facts.graph, operator.id, "unordered=true"),)
+            yield Floor(operator.id, "a sink is never narrowed")
+            yield Pin(operator.id, "copies of it could overwrite newer values with older ones", lift)
 
 
 def unmodelled_operators(facts: Facts) -> Iterator[Limit]:
@@ -88,6 +107,9 @@ def key_counts(facts: Facts) -> Iterator[Limit]:
             yield Cap(operator.id, 1, "all of its records have one key")
         elif operator.hints.keys:
             yield Cap(operator.id, operator.hints.keys, f"has {operator.hints.keys} keys")
+        elif seen := facts.profile[operator.id].keys:
+            # A sample can miss keys, so it never narrows an operator.
+            yield Cap(operator.id, max(seen.count, operator.parallelism), f"the pilot saw {seen.count} keys")
 
 
 def hinted_caps(facts: Facts) -> Iterator[Limit]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pyflink_panda.errors import OptionError
 from pyflink_panda.options import quantities
-from pyflink_panda.options.table import OPTIONS, Option, Settings, read_settings
+from pyflink_panda.options.table import OPTIONS, Option, Repeated, Settings, read_settings
 
 _ON, _OFF = "--auto-parallelism", "--no-auto-parallelism"
 _SWITCH = Option("auto_parallelism", quantities.switch, "tune every job of the script")
@@ -62,7 +62,7 @@ def _split(arguments: list[str]) -> tuple[dict[str, Any], list[bool], list[str]]
             elif not equals:
                 value = rest.pop(0) if rest and not rest[0].startswith("--") else None
             if option and option.repeatable and value is not None:
-                value = [*(flags.get(flag) or []), value]
+                value = Repeated([*(flags.get(flag) or []), str(value)])
             flags[flag] = value
         else:
             others.append(argument)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -20,10 +20,16 @@ class Options(NamedTuple):
     utilization: float = 0.7
     order: str = "keyed"
     pilot: str = "safe"
+    sample: Mapping[str | None, Path | Sequence[Any]] = MappingProxyType({})  # None: the only source.
     hint: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
     dry_run: bool = False
     save: Path | None = None
+    apply: Path | None = None
     on_error: str = "run"
+
+
+class Repeated(list[str]):
+    """The values of a flag that was given once or more."""
 
 
 class Option(NamedTuple):
@@ -47,7 +53,7 @@ class Option(NamedTuple):
     def checked(self, value: object, spelling: str) -> Any:
         try:
             return self.read(value)
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             raise OptionError(f"{spelling}: {error}") from None
 
 
@@ -85,12 +91,46 @@ def _hints(value: object) -> dict[str, dict[str, Any]]:
     return hints
 
 
-def _file_to_write(value: object) -> Path:
+def _samples(value: object) -> dict[str | None, Path | Sequence[Any]]:
+    if isinstance(value, Mapping):
+        return {str(source): _sample(each) for source, each in value.items()}
+    samples: dict[str | None, Path | Sequence[Any]] = {}
+    for each in value if isinstance(value, Repeated) else [value]:
+        # A path may have an equals sign in it, as those of partitioned tables do.
+        if isinstance(each, str) and "=" in each and not os.path.exists(each):  # noqa: PTH110
+            source, _, path = each.partition("=")
+            samples[source.strip()] = _sample(path.strip())
+        else:
+            samples[None] = _sample(each)
+    return samples
+
+
+def _sample(value: object) -> Path | Sequence[Any]:
+    if isinstance(value, str | os.PathLike):
+        return _file_to_read(value)
+    if not isinstance(value, list | tuple | range) or not value:
+        raise ValueError(f"expected a file's path or a list of records, got {value!r:.60}")
+    return value
+
+
+def _file(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError(f"expected a file's path, got {value!r}")
     path = Path(value).expanduser().absolute()
     if path.is_dir():
         raise ValueError(f"{str(path)!r} is a folder, not a file")
+    return path
+
+
+def _file_to_read(value: object) -> Path:
+    path = _file(value)
+    if not os.access(path, os.R_OK):
+        raise ValueError(f"{str(path)!r} {'cannot be read' if path.exists() else 'does not exist'}")
+    return path
+
+
+def _file_to_write(value: object) -> Path:
+    path = _file(value)
     if not path.parent.is_dir():
         raise ValueError(f"the folder {str(path.parent)!r} does not exist")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -106,9 +146,11 @@ OPTIONS = (
     Option(
         "pilot", quantities.one_of("safe", "live", "off"), "how functions are measured: safe, live or off"
     ),
+    Option("sample", _samples, "records for the pilot: FILE, or SOURCE=FILE", repeatable=True),
     Option("hint", _hints, "TARGET.KEY=VALUE, such as enrich.wait=20ms", repeatable=True),
     Option("dry_run", quantities.switch, "print the plan and end the script, without submitting"),
     Option("save", _file_to_write, "write the plan to this JSON file"),
+    Option("apply", _file_to_read, "apply a saved plan, with no pilot or solver"),
     Option("on_error", quantities.one_of("run", "fail"), "if PANDA fails: run the job as written, or fail"),
 )
 
@@ -134,4 +176,6 @@ def combine(*weakest_first: Settings) -> Options:
         values.update(settings)
         for target, keys in settings.get("hint", {}).items():
             hints.setdefault(target, {}).update(keys)
+    if "apply" in values:
+        values.setdefault("on_error", "fail")
     return Options(**values | {"hint": hints})

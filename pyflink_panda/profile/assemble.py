@@ -21,8 +21,14 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
         report = reports.get(operator.id)
         obstacle = _obstacle(graph, operator, reports)
         if report:
-            found = replace(found, state=report.state, encodes=report.encodes, crashed=report.crashed)
-            found = replace(found, would_act=(report.stopped or "").startswith((ABOUT_TO_ACT, UNGUARDED)))
+            found = replace(
+                found,
+                state=report.state,
+                encodes=report.encodes,
+                crashed=report.crashed,
+                acts_on_import=report.acts_on_import,
+                would_act=(report.stopped or "").startswith((ABOUT_TO_ACT, UNGUARDED)),
+            )
         if report and not obstacle:
             found = _measured(found, operator, report)
         elif operator.function:
@@ -44,7 +50,9 @@ def _obstacle(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]
             return f"it comes after {graph.shown_as(upstream.id).name}, which the pilot stopped"
     if own and own.stopped:
         return f"it {own.stopped}"
-    return "" if own and own.records else "no record reached it in the pilot"
+    if not own or not own.records:
+        return "no record reached it in the pilot"
+    return "" if own.finished else "the pilot ran out of time"
 
 
 def _measured(estimated: OperatorProfile, operator: Operator, report: Report) -> OperatorProfile:

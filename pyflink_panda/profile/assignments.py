@@ -1,5 +1,7 @@
 """Decides which functions the pilot runs, for how long, and whether they may act."""
 
+from collections.abc import Sequence
+
 from jax_model.workload import Kind
 from pyflink_panda.graph import JobGraph, Operator, Origin
 from pyflink_panda.options.table import Options
@@ -7,6 +9,7 @@ from pyflink_panda.workers.effects import PRELOADED_NATIVE
 from pyflink_panda.workers.report import UNGUARDED, Assignment
 
 _SECONDS_IN_ALL, _MOST_SECONDS_EACH = 6.0, 1.0
+_PILOT_BYTES = 768 * 2**20  # Its mini-cluster and its worker, and some to spare.
 
 
 def assignments_for(graph: JobGraph, options: Options) -> list[Assignment]:
@@ -22,9 +25,15 @@ def assignments_for(graph: JobGraph, options: Options) -> list[Assignment]:
     return [_assignment(graph, operator, options, budget) for operator in runnable]
 
 
+def pilot_bytes(graph: JobGraph, assignments: Sequence[Assignment]) -> float:
+    return _PILOT_BYTES + sum(
+        graph[each.operator_id].hints.memory or 0 for each in assignments if not each.refusal
+    )
+
+
 def barrier(operator: Operator) -> str | None:
     """Why the pilot can run neither this operator nor what comes after it."""
-    if operator.source and operator.source.origin is Origin.EXTERNAL:
+    if operator.source and operator.source.origin is Origin.EXTERNAL and not operator.source.sample:
         return f"the pilot cannot replay {operator.name}"
     if not operator.function and operator.hints.pilot == "off":
         return f"a hint keeps the pilot from {operator.name}"

@@ -49,7 +49,7 @@ def load(entry: Path) -> Findings | None:
 def store(entry: Path, findings: Findings) -> None:
     """A pilot that went wrong is tried again next time. A cache that cannot be written is done without."""
     reports = findings.reports.values()
-    if not reports or any(report.crashed or not report.finished for report in reports):
+    if any(report.crashed or not report.finished for report in reports):
         return
     with contextlib.suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)

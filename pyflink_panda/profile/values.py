@@ -18,8 +18,8 @@ class Basis(StrEnum):
 class OperatorProfile:
     """`selectivity` is keyed by side output tag.
 
-    `state`, `encodes` and `crashed` are as the pilot reports them. `would_act` says that it stopped the
-    function for its effects.
+    `state`, `encodes`, `crashed` and `acts_on_import` are as the pilot reports them. `would_act` says that
+    it stopped the function for its effects.
     """
 
     basis: Basis = Basis.ESTIMATED
@@ -33,6 +33,7 @@ class OperatorProfile:
     state: tuple[str, ...] = ()
     encodes: bool | None = None
     crashed: bool = False
+    acts_on_import: bool = False
     would_act: bool = False
 
 

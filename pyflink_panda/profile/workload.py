@@ -34,6 +34,7 @@ def workload_of(
             window=operator.window,
             setup_seconds=known.setup_seconds,
             memory_bytes=known.memory_bytes,
+            splits=operator.splits,
         )
         for operator in graph.operators
         for known in [profile[operator.id]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jax_model.workload import Host, Workers
+from jax_model.workload import Host
 from pyflink_panda.guard.limits import Facts, KeepWorkers, Limit, classes_of
 from pyflink_panda.profile.workload import workload_of
 from pyflink_panda.solve.problem import Choice, Goal, Problem
@@ -27,17 +27,14 @@ def pose(facts: Facts, limits: Sequence[Limit], host: Host) -> Problem:
         )
         for tied in classes_of(graph, limits)
     )
-    others = [graph.process_workers] if graph.process_workers else [Workers.PER_SLOT, Workers.PER_OPERATOR]
-    if any(isinstance(limit, KeepWorkers) for limit in limits) or not any(
-        op.function for op in graph.operators
-    ):
-        others = []
+    keeps_workers = any(isinstance(limit, KeepWorkers) for limit in limits)
+    has_python = any(operator.function for operator in graph.operators)
     return Problem(
         workload=workload_of(graph, facts.profile, rates),
         host=host,
         as_written=graph.as_written,
         choices=choices,
-        workers=tuple(dict.fromkeys([graph.workers, *others])),
+        workers=graph.possible_workers if has_python and not keeps_workers else (graph.workers,),
         slots=slots,
         goal=Goal(rate, graph.records, options.utilization),
     )

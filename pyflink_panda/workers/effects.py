@@ -24,6 +24,8 @@ HARMLESS_NATIVE = frozenset(
 # Packages that act in native code, and that Flink's worker has loaded before any function runs.
 PRELOADED_NATIVE = frozenset({"_cffi_backend", "cffi", "grpc", "pyarrow"})
 
+NATIVE = "native"  # In the name of each act that is only unknown, and may be harmless.
+
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _ACTS = {
     "change a file": (
@@ -109,7 +111,7 @@ def _act(event: str, arguments: tuple[Any, ...]) -> str | None:
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("ctypes"):
             frame = frame.f_back
         caller = frame.f_globals.get("__name__", "").partition(".")[0]
-        return None if caller in HARMLESS_NATIVE else "call native code through ctypes"
+        return None if caller in HARMLESS_NATIVE else f"call {NATIVE} code through ctypes"
     return _ACT_OF_EVENT.get(event)
 
 
@@ -118,7 +120,7 @@ def _unlisted(module: str) -> str | None:
     listed = package in HARMLESS_NATIVE or package.endswith("__mypyc")
     if listed or (package in sys.stdlib_module_names and "dbm" not in package):
         return None
-    return f"load the native module {package}"
+    return f"load the {NATIVE} module {package}"
 
 
 def _inherit_in_threads() -> None:

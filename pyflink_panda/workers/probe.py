@@ -26,6 +26,8 @@ T = TypeVar("T")
 _MOST_OUTPUTS = 10_000
 _OUTPUTS_INSPECTED = 50
 _REPORT_SECONDS = 0.25
+_LONGEST_CALL_SECONDS, _LONGEST_SETUP_SECONDS = 10, 45
+_LEAST_FREE_BYTES = 256 * 2**20
 _SWITCH_SECONDS = 0.1  # Long, so that other threads seldom take the GIL from a call that is being timed.
 
 
@@ -57,8 +59,16 @@ class Bench:
     def _keep_reporting(self) -> None:
         while True:
             time.sleep(_REPORT_SECONDS)
-            for probe in list(self.probes.values()):
-                probe.send_report()
+            probes = list(self.probes.values())
+            stuck = next((probe for probe in probes if probe.stop_if_stuck()), None)
+            for probe in probes:
+                if stuck is None:
+                    probe.send_report()
+                elif probe is not stuck:
+                    probe.conclude()  # It cannot be running: the stuck one has the turn.
+            if stuck:
+                stuck.send_report(abandoned=True)
+                return
 
 
 @functools.cache
@@ -79,6 +89,7 @@ class Probe:
         self._encodes: bool | None = None
         self._setup_seconds = self._memory_bytes = 0.0
         self._stopped, self._crashed, self._finished = assignment.refusal, False, False
+        self._acts_on_import = False
         self._busy_since: float | None = None
         self._entry_points: list[Callable[..., Any]] = []
         self._variables: dict[str, list[str]] | None = None
@@ -95,7 +106,10 @@ class Probe:
             self._entry_points = entry_points(function)
             return function
 
-        return self.set_up(load)
+        function = self.set_up(load)
+        acted = (self._stopped or "").startswith(ABOUT_TO_ACT) and effects.NATIVE not in (self._stopped or "")
+        self._acts_on_import = acted
+        return function
 
     def set_up(self, step: Callable[[], T]) -> T | None:
         result = None
@@ -128,17 +142,29 @@ class Probe:
 
     def finish(self) -> None:
         """The function's `close` is not run: it measures nothing, and it is where functions flush."""
+        with self._running():
+            self.conclude()
+
+    def conclude(self) -> None:
         if self._variables is not None and not self._stopped:
-            with self._running():
-                now = self._digests()
-                self._state = tuple(label for label in now if now[label] != self._variables.get(label))
+            now = self._digests()
+            self._state = tuple(label for label in now if now[label] != self._variables.get(label))
         self._finished = True
         self.send_report()
 
-    def send_report(self) -> None:
+    def stop_if_stuck(self) -> bool:
+        since, limit = self._busy_since, _LONGEST_CALL_SECONDS if self._records else _LONGEST_SETUP_SECONDS
+        if since is not None and time.perf_counter() - since > limit:
+            self._stop(f"did not return within {limit} s")
+        elif since is not None and psutil.virtual_memory().available < _LEAST_FREE_BYTES:
+            self._stop("was using up the machine's memory")
+        else:
+            return False
+        return True
+
+    def send_report(self, abandoned: bool = False) -> None:
         watch, timed = (self._rest, self._records - 1) if self._records > 1 else (self._first, 1)
         first_surplus = max(self._first.wall_seconds - watch.wall_seconds / timed, 0)
-        since = self._busy_since
         with self._reporting:
             self._bench.script.report(
                 Report(
@@ -156,7 +182,8 @@ class Probe:
                     encodes=self._encodes,
                     stopped=self._stopped,
                     crashed=self._crashed,
-                    busy_seconds=0 if since is None else time.perf_counter() - since,
+                    acts_on_import=self._acts_on_import,
+                    abandoned=abandoned,
                     finished=self._finished,
                 )
             )

@@ -26,6 +26,7 @@ class Report:
     `stopped` says why the function was not measured to the end; `crashed`, that this was its own error.
     `state` names the variables that changed between its first and its last record.
     `encodes` says whether its output comes back unchanged from its declared type's encoding.
+    `abandoned` says that the pilot cannot go on, since this function is still running.
     """
 
     operator_id: str
@@ -42,5 +43,6 @@ class Report:
     encodes: bool | None = None
     stopped: str | None = None
     crashed: bool = False
-    busy_seconds: float = 0.0
+    acts_on_import: bool = False
+    abandoned: bool = False
     finished: bool = False

@@ -1,29 +1,17 @@
 import ast
-import time
 from dataclasses import replace
 
 import pytest
 import user_code
-from harness import environment, numbers, write, written
-from pyflink.common import Duration, WatermarkStrategy
-from pyflink.datastream.connectors.file_system import FileSource, StreamFormat
+from harness import numbers, write, written
+from layouts import classes_for, laid_out
 
 from jax_model.workload import Workers
 from pyflink_panda.errors import TuningError
 from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import capture
 from pyflink_panda.flink.generation import java_environment
-from pyflink_panda.flink.identity import operator_ids
-from pyflink_panda.flink.java import flink_class, java_class
-
-
-def laid_out(graph, field, **by_name):
-    """The layout as written, but for these operators and their helpers."""
-    present = zip(graph.operators, getattr(graph.as_written, field), strict=True)
-    return replace(
-        graph.as_written,
-        **{field: tuple(by_name.get(graph.shown_as(op.id).name, old) for op, old in present)},
-    )
+from pyflink_panda.flink.java import flink_class, items
 
 
 @pytest.mark.parametrize(
@@ -64,32 +52,39 @@ def test_a_layout_that_flink_would_not_deploy_is_caught(env):
         pass
 
 
-def test_a_savepoint_goes_from_as_written_to_tuned_and_back(tmp_path):
-    """Each run reads one more file, and the count of its one key goes on."""
-    (tmp_path / "in").mkdir()
+def test_flink_refuses_what_the_guard_ties_and_caps(env):
+    first = numbers(env, 5).map(user_code.wait).set_max_parallelism(2)
+    first.forward().map(user_code.compute).set_max_parallelism(4).print()
+    captured = capture(env, {})
+    (tied,) = [tied for tied in classes_for(captured) if len(tied.members) > 1 and tied.most != 1]
+    assert ([captured.graph[member].name for member in tied.members][:2], tied.most) == (
+        ["wait", "compute"],
+        2,
+    )
+    with (
+        pytest.raises(Exception, match="Forward partitioning"),
+        applied(captured, laid_out(captured.graph, "parallelism", wait=2)),
+    ):
+        pass
+    too_wide = laid_out(captured.graph, "parallelism", wait=3, compute=3)
+    with pytest.raises(Exception, match="max parallelism"), applied(captured, too_wide) as generated:
+        java_environment(env).execute(generated.stream_graph)
 
-    def run(number, savepoint, **widths):
-        restore = {"execution.state-recovery.path": savepoint} if savepoint else {}
-        env = environment({"execution.checkpointing.interval": "200 ms"} | restore)
-        files = FileSource.for_record_stream_format(StreamFormat.text_line_format(), str(tmp_path / "in"))
-        source = files.monitor_continuously(Duration.of_millis(100)).build()
-        lines = env.from_source(source, WatermarkStrategy.no_watermarks(), "files")
-        counts = lines.map(user_code.wait).key_by(len).process(user_code.Trail()).map(lambda trail: trail[2])
-        write(counts, tmp_path / "out")
-        (tmp_path / "new").write_text("x\n")
-        (tmp_path / "new").rename(tmp_path / "in" / str(number))
-        captured = capture(env, {})
-        with applied(captured, laid_out(captured.graph, "parallelism", **widths)) as generated:
-            assert operator_ids(captured.as_written).items() <= operator_ids(generated).items()
-            java = java_environment(env)
-            job = java.executeAsync(generated.stream_graph) if widths else env.execute_async()._j_job_client
-            deadline = time.monotonic() + 90
-            while len(written(tmp_path / "out")) < number and time.monotonic() < deadline:
-                time.sleep(0.1)
-            stopping = job.stopWithSavepoint(
-                False, str(tmp_path), flink_class("core.execution.SavepointFormatType").CANONICAL
-            )
-            return stopping.get(60, java_class("java.util.concurrent.TimeUnit").SECONDS)
 
-    run(3, run(2, run(1, None), wait=2, Trail=3))
-    assert sorted(written(tmp_path / "out")) == ["1", "2", "3"]
+def test_the_default_max_parallelism_is_the_same_up_to_the_guards_cap(env):
+    numbers(env, 5).key_by(abs).process(user_code.Trail()).print()
+    most = max(tied.most for tied in classes_for(capture(env, {})))
+    default = flink_class("runtime.state.KeyGroupRangeAssignment").computeDefaultMaxParallelism
+    assert default(1) == default(most) != default(most + 1)
+
+
+def test_the_users_slot_groups_and_chaining_switches_are_kept(env):
+    grouped = numbers(env, 5).map(user_code.wait).slot_sharing_group("own")
+    grouped.map(user_code.compute).disable_chaining().map(abs).start_new_chain().print()
+    captured = capture(env, {})
+    with applied(captured, laid_out(captured.graph, "parallelism", wait=2, compute=2, abs=2)) as generated:
+        vertices = items(generated.stream_graph.getJobGraph().getVerticesSortedTopologicallyFromSources())
+        groups = [vertex.getSlotSharingGroup().getSlotSharingGroupId().toString() for vertex in vertices]
+        assert [vertex.getParallelism() for vertex in vertices] == [1, 2, 2, 2, 1]
+    assert len(set(groups[1:])) == 1
+    assert groups[0] != groups[1]

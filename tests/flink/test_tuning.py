@@ -118,6 +118,23 @@ def witness_job(env, folder):
     write(numbers(env, 20).map(lambda n: (n,)).map(user_code.Witness(0)), folder)
 
 
+def test_a_saved_plan_is_applied_with_no_pilot_or_solver_and_only_to_its_graph(tmp_path, monkeypatch, capsys):
+    def submit(build, **options):
+        env = environment()
+        build(env, tmp_path / "out")
+        with auto_parallelism(**options):
+            env.execute()
+
+    with pytest.raises(SystemExit):
+        submit(witness_job, **HINTED, dry_run=True, save=tmp_path / "plan.json")
+    monkeypatch.delattr(tuning, "Planner")
+    with pytest.raises(RuntimeError, match="for another graph: map-2 is wait"):
+        submit(lambda env, out: write(numbers(env, 5).map(user_code.wait), out), apply=tmp_path / "plan.json")
+    submit(witness_job, apply=tmp_path / "plan.json")
+    assert sorted(records(tmp_path / "out")) == [(n, 2) for n in range(20)]
+    assert "PANDA: applied plan.json: " in capsys.readouterr().err
+
+
 def break_down(*_):
     raise ZeroDivisionError("on purpose\nand more")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import http.client
 import os
 import socket
 import sqlite3
@@ -132,3 +133,35 @@ def connect(port):
 
 def fail(record):
     raise KeyError(f"secret {record}")
+
+
+def append_line(path):
+    with Path(path).open("a") as file:
+        file.write("x\n")
+    return path
+
+
+def insert_row(path):
+    with contextlib.closing(sqlite3.connect(path + ".db", timeout=60)) as database, database:
+        database.execute("create table if not exists rows (x)")
+        database.execute("insert into rows values (1)")
+    return path
+
+
+def start_appender(path):
+    subprocess.run(["sh", "-c", 'echo x >> "$0"', path + ".process"], check=True)
+    return path
+
+
+def post_and_never_fail(port):
+    with contextlib.suppress(BaseException):
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        connection.request("POST", "/")
+        connection.getresponse().read()
+    return port
+
+
+def hang_at_the_third(record):
+    if record == 2:
+        time.sleep(600)
+    return record

@@ -2,13 +2,17 @@
 
 from itertools import pairwise
 
+from jax_model.analytical import AnalyticalModel
 from jax_model.workload import Host, Kind, Partitioning
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.graph import Edge, JobGraph, Operator, Origin, Source
 from pyflink_panda.guard.limits import Facts
 from pyflink_panda.options.hints import Hints
 from pyflink_panda.options.table import Options
+from pyflink_panda.planning import make_plan
 from pyflink_panda.profile.assemble import assemble
+from pyflink_panda.solve.problem import outcome_of
+from pyflink_panda.solve.search import best_layout
 from pyflink_panda.workers.report import Report
 
 HOST = Host(cores=4, memory_bytes=64 * 2**30, speed=25)
@@ -56,4 +60,11 @@ def facts(graph, *reports, piloted=True, **options):
     cheap = {op.id: report(op.id) for op in graph.operators if op.function and piloted}
     return Facts(
         graph, assemble(graph, cheap | {each.operator_id: each for each in reports}), Options(**options)
+    )
+
+
+def planned(known):
+    model = AnalyticalModel()
+    return make_plan(
+        known, HOST, lambda problems: [outcome_of(p, model, best_layout(p, model)) for p in problems]
     )

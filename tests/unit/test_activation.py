@@ -66,3 +66,8 @@ def test_make_says_what_to_install_when_java_is_missing(tmp_path):
     )
     assert ran.returncode != 0
     assert "Install Java 17" in ran.stderr
+
+
+def test_the_flow_loads_neither_the_model_nor_the_solver():
+    code = "import sys, pyflink_panda.tuning, pyflink_panda.measuring; print({'jax', 'cvxpy'} & set(sys.modules))"
+    assert python("-c", code).stdout == "set()\n"

@@ -2,25 +2,14 @@ import json
 from dataclasses import replace
 
 import pytest
-from graphs import HOST, facts, function, keyed, line, report, sink, source
+from graphs import facts, function, keyed, line, planned, report, sink, source
 
-from jax_model.analytical import AnalyticalModel
 from pyflink_panda.explain import units
 from pyflink_panda.explain.saved import save_plan
 from pyflink_panda.explain.terminal import print_plan
 from pyflink_panda.functions.traits import Traits
-from pyflink_panda.planning import make_plan
-from pyflink_panda.solve.problem import outcome_of
-from pyflink_panda.solve.search import best_layout
 
 WAITING = report("enrich", 0.02, cpu=1e-5)
-
-
-def planned(known):
-    model = AnalyticalModel()
-    return make_plan(
-        known, HOST, lambda problems: [outcome_of(p, model, best_layout(p, model)) for p in problems]
-    )
 
 
 def printed(plan, capsys):
@@ -36,7 +25,7 @@ def test_the_printed_plan(capsys):
     assert printed(plan, capsys) == [
         "PANDA: plan for orders",
         "id operator parallelism load reason",
-        "source source 1 0% a source stays as written",
+        "source source 1 0% a source with an unknown number of splits stays as written",
         "enrich enrich 1 -> 8 70% waits 20 ms a record",
         "sink sink 1 0% a sink stays as written",
         "",
@@ -112,6 +101,8 @@ def test_a_saved_file_holds_each_job_of_the_script(tmp_path):
         "parallelism_as_written": 1,
         "basis": "measured",
         "reason": "waits 20 ms a record",
+        "inputs": ["source"],
+        "pilot": {"encodes": True},
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import threading
 
 import numpy as np
@@ -125,11 +126,19 @@ def test_a_constant_key():
     assert not read_traits([lambda record: record[0]]).constant_key
 
 
-def test_the_fingerprint_follows_code_and_captured_values_but_not_position():
+def test_the_digests_follow_code_and_captured_values_but_not_position():
     def scaled(factor):
-        return read_traits([lambda x: x * factor]).fingerprint
+        return read_traits([lambda x: x * factor])
 
-    here = read_traits([lambda x: x + 1]).fingerprint
-    assert here == read_traits([lambda x: x + 1]).fingerprint
-    assert here != read_traits([lambda x: x + 2]).fingerprint
-    assert scaled(2) == scaled(2) != scaled(3)
+    here = read_traits([lambda x: x + 1]).code
+    assert here == read_traits([lambda x: x + 1]).code
+    assert here != read_traits([lambda x: x + 2]).code
+    assert scaled(2).code == scaled(3).code
+    assert scaled(2).values == scaled(2).values != scaled(3).values
+
+
+@pytest.mark.parametrize(("seeding", "pinned"), [("random." + "seed(7)", True), ("", False)])
+def test_the_global_random_generator_is_state_once_it_is_seeded(tmp_path, seeding, pinned):
+    (tmp_path / "job.py").write_text(f"import random\n{seeding}\nkeep = lambda _: random.random() < 0.1")
+    traits = read_traits([runpy.run_path(str(tmp_path / "job.py"))["keep"]])
+    assert bool(traits.state) is bool(traits.client_bound) is pinned

@@ -5,7 +5,7 @@ from graphs import facts, function, keyed, line, report, sink, source
 
 from jax_model.workload import Kind, Partitioning
 from pyflink_panda.functions.traits import Traits
-from pyflink_panda.graph import Operator, Origin
+from pyflink_panda.graph import Operator, Origin, Source
 from pyflink_panda.guard.limits import KeepWorkers, Pin, classes_of
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.hints import Hints
@@ -210,3 +210,48 @@ def test_caps(fields, most):
 def test_a_constant_key_stays_at_one():
     selector = function("key", Kind.KEY_BY, traits=Traits(constant_key=True), serves="source")
     assert class_of(facts(line(source(), selector, keyed("all"), sink())), "all").most == 1
+
+
+def files(*splits, **fields):
+    return Operator("source", "source", Kind.SOURCE, source=Source(Origin.FILES, 10, splits=splits, **fields))
+
+
+def test_a_source_gets_no_more_subtasks_than_splits():
+    assert class_of(facts(line(files(0.5, 0.3, 0.2), function("a"), sink())), "source").most == 3
+    assert free(facts(line(files(), function("a"), sink()))) == {"a"}
+    assert free(facts(line(files(0.5, 0.5, has_watermarks=True), function("a"), sink()))) == {"a"}
+    assert free(facts(line(files(0.5, 0.5), keyed("count"), sink()))) == {"count"}
+
+
+@pytest.mark.parametrize(
+    ("sink_class", "hints", "order", "is_free"),
+    [
+        ("FileSink", {}, "keyed", False),
+        ("FileSink", {"wait": 0.01}, "keyed", True),
+        ("FileSink", {"wait": 0.01}, "strict", False),
+        ("JdbcSink", {"wait": 0.01}, "keyed", False),
+        ("JdbcSink", {"wait": 0.01, "unordered": True}, "keyed", True),
+        ("PrintSinkFunction", {"wait": 0.01}, "any", False),
+    ],
+)
+def test_a_sink_may_widen_only_if_it_is_costly_and_safe(sink_class, hints, order, is_free):
+    graph = line(source(), function("a"), sink(sink_class=sink_class, hints=Hints(**hints)))
+    assert ("sink" in free(facts(graph, order=order))) is is_free
+
+
+def test_the_keys_that_the_pilot_saw_cap_an_operator_but_never_narrow_it():
+    def most(parallelism):
+        graph = line(source(), function("key", Kind.KEY_BY), keyed("count", parallelism=parallelism), sink())
+        return class_of(facts(graph, report("key", key_counts=(50, 30, 20))), "count").most
+
+    assert (most(1), most(8)) == (3, 8)
+
+
+@pytest.mark.parametrize("unknown", [Operator("x", "x", Kind.UNKNOWN), function("x", Kind.ASYNC)])
+def test_unknown_and_async_operators_stay(unknown):
+    assert free(facts(line(source(), unknown, function("b"), sink()))) == {"b"}
+
+
+def test_a_module_that_acts_on_import_is_not_imported_again():
+    stopped = report("a", stopped="was about to write a file", acts_on_import=True)
+    assert keeps_workers(facts(line(source(), function("b"), function("a"), sink()), stopped))

@@ -1,10 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from graphs import facts, function, keyed, line, report, sink, source
 
 from jax_model.workload import Cost, Keys, Kind
+from pyflink_panda.files import write_whole
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.graph import Operator, Origin
 from pyflink_panda.options.table import Options
@@ -98,3 +100,16 @@ def test_a_damaged_or_newer_entry_is_a_miss(tmp_path, content):
 def test_a_pilot_that_went_wrong_is_not_kept(tmp_path):
     cache.store(tmp_path / "entry.json", replace(FINDINGS, reports={"a": report("a", crashed=True)}))
     assert not list(tmp_path.iterdir())
+
+
+def test_runs_that_store_at_once_never_leave_a_torn_file(tmp_path):
+    contents = [bytes([each]) * 200_000 for each in range(4)]
+
+    def write_and_read(content):
+        for _ in range(30):
+            write_whole(tmp_path / "entry", content)
+            assert (tmp_path / "entry").read_bytes() in contents
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_and_read, contents))
+    assert [path.name for path in tmp_path.iterdir()] == ["entry"]

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from jax_model.analytical import AnalyticalModel, backbone
 from jax_model.workload import Kind, Workers
 from pyflink_panda.functions.traits import Traits
+from pyflink_panda.graph import Operator, Origin, Source
 from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.options.hints import Hints
 from pyflink_panda.options.table import Options
 from pyflink_panda.solve.pose import pose
 from pyflink_panda.solve.search import best_layout
@@ -71,6 +73,18 @@ def test_a_serial_stage_gets_a_gil_of_its_own():
 def test_memory_bounds_the_copies_of_a_model():
     known = facts(one_map(hints={"memory": 4 * 2**30}), report("a", 0.02, cpu=1e-5))
     assert solved(known, replace(HOST, memory_bytes=20 * 2**30)).slots == 3
+
+
+def test_one_file_is_dealt_out_rather_than_forwarded():
+    one_file = Operator("source", "source", Kind.SOURCE, 4, source=Source(Origin.FILES, splits=(1.0,)))
+    graph = line(one_file, function("a", parallelism=4), sink(parallelism=4))
+    assert solved(facts(graph, report("a", 0.002))).parallelism == (1, 4, 4)
+
+
+@pytest.mark.parametrize(("wait", "widths"), [(0.001, (1, 6, 1)), (0.1, (1, 2, 6))])
+def test_a_sink_widens_only_as_the_bottleneck(wait, widths):
+    graph = line(source(), function("a"), sink(sink_class="FileSink", hints=Hints(wait=wait)))
+    assert solved(facts(graph, report("a", 0.02, cpu=1e-5), slots=6)).parallelism == widths
 
 
 def test_pins_outrank_the_slot_limit():

@@ -1,0 +1,1 @@
+"""Applies a saved plan, with no pilot, network or solver."""

@@ -1,0 +1,1 @@
+"""Reads the records that stand in for a source during the pilot."""

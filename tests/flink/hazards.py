@@ -1,0 +1,111 @@
+"""Functions whose results depend on how many copies there are, or on order, and some that only look so."""
+
+import json
+import random
+import time
+
+from pyflink.common import Types
+from pyflink.datastream import BroadcastProcessFunction, FilterFunction, KeyedProcessFunction, MapFunction
+from pyflink.datastream.state import ValueStateDescriptor
+
+
+class Counter(MapFunction):
+    count = 0
+
+    def map(self, record):
+        self.count += 1
+        return record, self.count
+
+
+def closure_counter():
+    count = 0
+
+    def number(record):
+        nonlocal count
+        count += 1
+        return record, count
+
+    return number
+
+
+class FirstSight(FilterFunction):
+    def __init__(self):
+        self.seen = set()
+
+    def filter(self, record):
+        is_new = record not in self.seen
+        self.seen.add(record)
+        return is_new
+
+
+class Learner(MapFunction):
+    weight = 0.0
+
+    def map(self, record):
+        self.weight = self.weight + 0.1 * (record - self.weight)
+        return record, self.weight
+
+
+class Sampler(MapFunction):
+    """Nothing in its own code changes a variable."""
+
+    def open(self, runtime_context):
+        self.generator = random.Random(1)
+
+    def map(self, record):
+        return record, self.generator.randrange(1000)
+
+
+class LoadsOnce(MapFunction):
+    model = None
+
+    def map(self, record):
+        if self.model is None:
+            self.model = json.loads("[2, 1]")
+        return self.model[0] * record + self.model[1]
+
+
+class OpensAClient(MapFunction):
+    def open(self, runtime_context):
+        self.client = json.JSONEncoder()
+
+    def map(self, record):
+        return self.client.encode([record])
+
+
+class Shard(MapFunction):
+    def open(self, runtime_context):
+        self.shard = runtime_context.get_index_of_this_subtask()
+
+    def map(self, record):
+        return record, self.shard
+
+
+class AnnounceRules(BroadcastProcessFunction):
+    def process_element(self, record, context):
+        yield record
+
+    def process_broadcast_element(self, rule, context):
+        yield f"rule {rule}"
+
+
+class Rises(KeyedProcessFunction):
+    """Sets a timer for each record that is the highest of its key so far."""
+
+    def open(self, runtime_context):
+        self.highest = runtime_context.get_state(ValueStateDescriptor("highest", Types.LONG()))
+
+    def process_element(self, record, context):
+        if record > (self.highest.value() or 0):
+            self.highest.update(record)
+            context.timer_service().register_event_time_timer(record + 5)
+
+    def on_timer(self, timestamp, context):
+        yield timestamp
+
+
+def dawdle_at_first(record):
+    """Long enough for the watermark to pass this record by, if other copies go on meanwhile."""
+    if record == 0:
+        time.sleep(6)
+    return record

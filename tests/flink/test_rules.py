@@ -1,0 +1,181 @@
+"""Each rule on a job that goes wrong without it, and on the nearest job that needs no rule.
+
+Every case is a branch of one job, in which the operator at stake has the case's name. The job runs as
+written, as wide as the guard allows, and with every such operator widened against the guard.
+"""
+
+import shutil
+from types import SimpleNamespace
+
+import hazards
+import pytest
+from harness import environment, numbers, write, written
+from layouts import classes_for, execute, laid_out, within
+from pyflink.common import Time, Types, WatermarkStrategy
+from pyflink.datastream.state import MapStateDescriptor
+from pyflink.datastream.window import TumblingEventTimeWindows
+from user_code import Trail, ValueAsTime
+
+from pyflink_panda.flink.capture import capture
+from pyflink_panda.measuring import measure
+from pyflink_panda.options.table import Options
+
+WIDE = 3
+
+
+def same(stream, name):
+    return stream.map(lambda n: n).name(name)
+
+
+def in_event_time(stream):
+    watermarks = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(ValueAsTime())
+    return stream.assign_timestamps_and_watermarks(watermarks).key_by(lambda n: n % 4)
+
+
+def with_rules(stream, name):
+    rules = stream.filter(lambda n: n < 3).broadcast(MapStateDescriptor("rules", Types.LONG(), Types.LONG()))
+    return stream.connect(rules).process(hazards.AnnounceRules()).name(name)
+
+
+UNSAFE = {
+    "keyed_process": lambda s, name: same(s, name).key_by(lambda n: n % 4).process(Trail()),
+    "second_key_by": lambda s, name: (
+        s.key_by(lambda n: n % 7).map(lambda n: n).name(name).key_by(lambda n: n % 2).process(Trail())
+    ),
+    "reduce": lambda s, name: (
+        same(s, name)
+        .map(lambda n: (n % 4, n))
+        .key_by(lambda p: p[0])
+        .reduce(lambda a, b: (a[0], 2 * a[1] % 997 + b[1]))
+    ),
+    "count_window": lambda s, name: (
+        same(s, name).key_by(lambda n: n % 4).count_window(3).reduce(lambda a, b: a + b)
+    ),
+    "timers": lambda s, name: in_event_time(same(s, name)).process(hazards.Rises()),
+    "watermarks": lambda s, name: (
+        in_event_time(s.map(hazards.dawdle_at_first).name(name))
+        .window(TumblingEventTimeWindows.of(Time.milliseconds(20)))
+        .reduce(lambda a, b: a + b)
+    ),
+    "counter": lambda s, name: s.map(hazards.Counter()).name(name),
+    "closure": lambda s, name: s.map(hazards.closure_counter()).name(name),
+    "seen_set": lambda s, name: s.map(lambda n: n % 10).filter(hazards.FirstSight()).name(name),
+    "online_learning": lambda s, name: s.map(hazards.Learner()).name(name),
+    "hidden_state": lambda s, name: s.map(hazards.Sampler()).name(name),
+    "order_into_state": lambda s, name: same(s, name).map(hazards.Counter()),
+    "broadcast": lambda s, name: same(s.broadcast(), name),
+    "broadcast_state": with_rules,
+    "custom_partitioner": lambda s, name: (
+        s.partition_custom(lambda key, n: key % n, lambda n: n).map(hazards.Shard()).name(name)
+    ),
+    "lossy_type": lambda s, name: (
+        s.map(hazards.Counter())
+        .map(lambda p: p[0] / 3, Types.FLOAT())
+        .name(name)
+        .map(repr)
+        .set_parallelism(1)
+    ),
+}
+SAFE = {
+    "plain_map": same,
+    "before_keyed_map": lambda s, name: same(s, name).key_by(lambda n: n % 4).map(lambda n: -n),
+    "keyed_process_itself": lambda s, name: s.key_by(lambda n: n % 4).process(Trail()).name(name),
+    "count_window_itself": lambda s, name: (
+        s.key_by(lambda n: n % 4).count_window(3).reduce(lambda a, b: a + b).name(name)
+    ),
+    "timers_themselves": lambda s, name: in_event_time(s).process(hazards.Rises()).name(name),
+    "after_state": lambda s, name: same(s.map(hazards.Counter()), name),
+    "loads_a_model": lambda s, name: s.map(hazards.LoadsOnce()).name(name),
+    "opens_a_client": lambda s, name: s.map(hazards.OpensAClient()).name(name),
+    "rebalance": lambda s, name: same(s.rebalance(), name),
+    "exact_type": lambda s, name: (
+        s.map(lambda n: n / 3, Types.DOUBLE()).name(name).map(repr).set_parallelism(1)
+    ),
+}
+POINTLESS = {
+    "window_all": lambda s, name: (
+        s.window_all(TumblingEventTimeWindows.of(Time.seconds(1))).reduce(max).name(name)
+    ),
+    "constant_key": lambda s, name: s.key_by(lambda _: "all").process(Trail()).name(name),
+    "one_key_seen": lambda s, name: s.key_by(lambda n: n // 1000).process(Trail()).name(name),
+    "rescale": lambda s, name: same(s.rescale(), name),
+    "global": lambda s, name: same(type(s)(getattr(s._j_data_stream, "global")()), name),
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rules")
+    env = environment()
+    stream = numbers(env, 120)
+    for name, build in (UNSAFE | SAFE).items():
+        write(build(stream, name), folder / name)
+    captured = capture(env, {})
+    graph, profile = captured.graph, measure(captured, Options())[0]
+
+    def widest(**options):
+        return within(graph, classes_for(captured, profile, **options), lambda: WIDE)
+
+    def results(layout):
+        execute(captured, layout)
+        lines = {name: written(folder / name) for name in UNSAFE | SAFE}
+        shutil.rmtree(folder)
+        return lines
+
+    def widths(layout):
+        return {op.name: width for op, width in zip(graph.operators, layout.parallelism, strict=True)}
+
+    return SimpleNamespace(
+        as_written=results(graph.as_written),
+        guarded=results(widest()),
+        strict=results(widest(order="strict")),
+        unguarded=results(laid_out(graph, "parallelism", **dict.fromkeys(UNSAFE, WIDE))),
+        allowed={order: widths(widest(order=order)) for order in ("keyed", "strict", "any")},
+    )
+
+
+@pytest.mark.parametrize("case", UNSAFE)
+def test_the_job_goes_wrong_without_the_rule_and_not_with_it(runs, case):
+    assert runs.allowed["keyed"][case] == 1
+    assert sorted(runs.guarded[case]) == sorted(runs.as_written[case]) != sorted(runs.unguarded[case])
+
+
+@pytest.mark.parametrize("case", SAFE)
+def test_the_nearest_safe_job_is_not_pinned(runs, case):
+    assert runs.allowed["keyed"][case] == WIDE
+    assert sorted(runs.guarded[case]) == sorted(runs.as_written[case]) != []
+
+
+def test_strict_gives_every_sink_its_order_and_keyed_does_not(runs):
+    del runs.strict["broadcast_state"]  # Its two inputs race, as written too.
+    assert runs.strict.items() <= runs.as_written.items()
+    assert runs.guarded["plain_map"] != runs.as_written["plain_map"]
+
+
+def test_any_lifts_the_pins_of_order_and_no_others(runs):
+    lifted = {case for case in UNSAFE if runs.allowed["any"][case] == WIDE}
+    assert lifted == {
+        "keyed_process",
+        "second_key_by",
+        "reduce",
+        "count_window",
+        "timers",
+        "watermarks",
+        "order_into_state",
+    }
+
+
+@pytest.fixture(scope="module")
+def pointless():
+    env = environment()
+    timed = in_event_time(numbers(env, 120)).map(lambda n: n)
+    for name, build in POINTLESS.items():
+        build(timed, name).print()
+    captured = capture(env, {})
+    classes = classes_for(captured, measure(captured, Options())[0], order="any")
+    return {captured.graph[member].name: tied.most for tied in classes for member in tied.members}
+
+
+@pytest.mark.parametrize("case", POINTLESS)
+def test_an_operator_whose_copies_could_be_idle_stays_at_one(pointless, case):
+    assert pointless[case] == 1

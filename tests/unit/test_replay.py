@@ -1,0 +1,147 @@
+"""Saved plans, applied to the job that they were made for and to others."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from graphs import facts, function, keyed, line, planned, report, sink, source
+
+from jax_model.workload import Partitioning
+from pyflink_panda.errors import OptionError, TuningError
+from pyflink_panda.explain.saved import save_plan
+from pyflink_panda.functions.traits import Traits
+from pyflink_panda.options.table import Options, combine
+from pyflink_panda.replay.checking import replay
+
+
+def job(code="old", **fields):
+    score, text = function("score", traits=Traits(code)), function("text", serves="score")
+    return line(source(), function("learn"), score, text, sink(), **fields)
+
+
+FACTS = facts(job(), report("learn", state=("self.model",)), report("score", 0.002))
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return planned(FACTS)
+
+
+@pytest.fixture
+def path(tmp_path, plan):
+    save_plan(tmp_path / "plan.json", None, plan)
+    return tmp_path / "plan.json"
+
+
+def edit(path, operator, **fields):
+    document = json.loads(path.read_text())
+    next(entry for entry in document["jobs"][0]["operators"] if entry["id"] == operator).update(fields)
+    path.write_text(json.dumps(document))
+
+
+def applied(path, graph=None, name=None, **options):
+    return replay(path, graph or job(), Options(**options), name)
+
+
+def test_a_saved_plan_gives_its_layout_back_helpers_included(path, plan):
+    assert applied(path).layout == plan.layout
+    assert plan.layout.parallelism == (1, 1, 4, 4, 1)
+    assert applied(path).lines == (
+        f"applied plan.json: score 1 -> 4, 4 slots, {plan.layout.workers} workers",
+    )
+
+
+def test_one_profile_gives_one_file_with_a_field_to_a_line(path, tmp_path):
+    save_plan(tmp_path / "again.json", None, planned(FACTS))
+    assert (tmp_path / "again.json").read_bytes() == path.read_bytes()
+    assert '"parallelism": 4,' in map(str.strip, path.read_text().splitlines())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_plan_that_an_editor_saved(path, plan, encoding):
+    path.write_text(path.read_text(), encoding, newline="\r\n")
+    assert applied(path).layout == plan.layout
+
+
+def test_a_safe_edit_is_applied(path):
+    edit(path, "score", parallelism=7)
+    assert applied(path).layout.parallelism == (1, 1, 7, 7, 1)
+
+
+def test_the_guard_checks_an_edit_with_what_the_pilot_saw(path):
+    edit(path, "learn", parallelism=2)
+    with pytest.raises(TuningError, match=r"learn: keeps state in self\.model.*learn\.stateless=true"):
+        applied(path)
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "message"),
+    [
+        (job(), {"order": "strict"}, "keeps the order into sink"),
+        (job(), {"slots": 2}, "takes 4 slots, and 2 are allowed"),
+        (job(slot_limit=3), {}, "takes 4 slots, and 3 are allowed"),
+    ],
+)
+def test_the_guard_checks_against_the_job_as_it_is_now(path, graph, options, message):
+    with pytest.raises(TuningError, match=message):
+        applied(path, graph, **options)
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        (line(source(), function("learn"), keyed("count"), sink()), r"it lacks count \(count\)"),
+        (line(source(), function("learn")), r"no longer has score"),
+        (line(source(), replace(function("learn"), name="parse")), "learn is parse, and was learn"),
+        (
+            job(partitioning={"score": Partitioning.SHUFFLE}),
+            r"score \(score\) reads learn \(shuffle\), and read learn",
+        ),
+    ],
+)
+def test_a_changed_graph_is_refused_by_the_operator_that_differs(path, graph, message):
+    with pytest.raises(TuningError, match=message):
+        applied(path, graph)
+
+
+def test_changed_code_gets_a_warning(path):
+    assert (
+        applied(path, job("new")).lines[1] == "warning: the code of score has changed since the plan was made"
+    )
+
+
+def test_each_job_of_a_script_finds_its_own_plan(tmp_path):
+    for name, slots in (("a", 2), (None, 3), (None, 4)):
+        save_plan(tmp_path / "plans.json", name, planned(replace(FACTS, options=Options(slots=slots))))
+    assert [applied(tmp_path / "plans.json", name=name).layout.slots for name in (None, "a", None)] == [
+        3,
+        2,
+        4,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "line 1"),
+        ('{"format": 2}', "has format 2.*upgrade"),
+        ('{"jobs": []}', "'format' is missing"),
+        ('{"format": 1, "format": 1}', "'format' stands twice"),
+        (
+            '{"format": 1, "jobs": [{"operators": [{"id": "a", "name": "a", "parallelism": 0}]}]}',
+            r"jobs\[0\]: operators\[0\]: parallelism",
+        ),
+        ("[" * 100_000, "nested too deeply"),
+        (" " * (17 << 20), "at most 16 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_with_its_cause(path, content, message):
+    path.write_text(content)
+    with pytest.raises(OptionError, match=message):
+        applied(path)
+
+
+def test_with_a_saved_plan_a_failure_stops_the_job_unless_told_otherwise(path):
+    assert combine({"apply": path}).on_error == "fail"
+    assert combine({"on_error": "run"}, {"apply": path}).on_error == "run"

@@ -1,0 +1,89 @@
+import datetime
+
+import pytest
+
+from pyflink_panda.errors import OptionError
+from pyflink_panda.options.invocation import read_invocation
+from pyflink_panda.samples.files import SAMPLE_RECORDS, read_sample_file
+from pyflink_panda.samples.schema import Field, Schema
+
+ROW = Schema((Field("user_name", "text"), Field("count", "int"), Field("price", "float")), composite=True)
+TEXT, PICKLED = (Schema((Field("the record", kind),), composite=False) for kind in ("text", "any"))
+ROWS = [("Zoë", 1200, 2.5), ("b, c", 3, None)]
+
+
+def read(tmp_path, name, content, schema):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_sample_file(tmp_path / name, schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.csv", 'user_name,count,price\nZoë,1200,2.5\n"b, c",3,'),
+        ("headless.csv", 'Zoë,1200,2.5\n"b, c",3,\n'),
+        ("other names.csv", 'who,how many,cost\nZoë,1200,2.5\n"b, c",3,\n'),
+        ("windows.csv", '\ufeffUser Name,Count,Price\r\nZoë,"1,200",2.5\r\n\r\n"b, c",3,\r\n,,\r\n'),
+        ("european.csv", "sep=;\nuser_name;count;price\nZoë;1.200;2,5\nb, c;3;\n".encode("cp1252")),
+        ("titled.csv", "Orders of May\n\nprice;note;count;user_name\n2.5;x;1 200;Zoë\nNA;y;3.0;b, c\n"),
+        ("unicode.txt", "user_name\tcount\tprice\rZoë\t1200\t2.5\rb, c\t3\t\r".encode("utf-16")),
+        (
+            "objects.jsonl",
+            '\ufeff{"user_name": "Zoë", "count": 1200, "price": 2.5}\r\n\r\n{"user_name": "b, c", "count": "3"}',
+        ),
+        ("arrays.txt", '["Zoë", 1200, 2.5]\n["b, c", 3, null]\n'),
+        (
+            "pretty.json",
+            '[\n {"user_name": "Zoë", "count": 1200,\n "price": 2.5},\n {"user_name": "b, c", "count": 3}\n]',
+        ),
+    ],
+)
+def test_rows_as_people_save_them(tmp_path, name, content):
+    assert read(tmp_path, name, content, ROW) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "schema", "expected"),
+    [
+        ("lines.txt", "\ufeffone; two\r\n\r\n  three\r\n", TEXT, ["one; two", "  three"]),
+        ("events.jsonl", '{"a":1}\n{"a": 2}\n', TEXT, ['{"a":1}', '{"a": 2}']),
+        ("events.json", '[{"a": 1}, "text"]', TEXT, ['{"a": 1}', "text"]),
+        ("events.jsonl", '{"a": 1}\n[2]\n', PICKLED, [{"a": 1}, [2]]),
+        ("days.txt", "2024-12-31\n", Schema((Field("day", "date"),), False), [datetime.date(2024, 12, 31)]),
+    ],
+)
+def test_records_of_one_value(tmp_path, name, content, schema, expected):
+    assert read(tmp_path, name, content, schema) == expected
+
+
+def test_only_the_first_records_are_read(tmp_path):
+    assert len(read(tmp_path, "long.csv", "a,1,2\n" * SAMPLE_RECORDS * 2 + "broken", ROW)) == SAMPLE_RECORDS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;1;1,234\n", "line 1: price: '1,234' may mean 1234 or 1.234"),
+        ("user_name,count,price\n\na,many,1\n", "line 3: count: expected a whole number, got 'many'"),
+        ("user_name,count,price\na,1,2,5\n", "line 2: expected 3 columns, got 4"),
+        ("a,1\n", "expected a header that names user_name, count, price"),
+        ('{"count": 1}\n{"count": \n', "line 3: not JSON"),
+        ('{"other": 1}', "none of the fields"),
+        ('{"count": 2.125}', "expected a whole number"),
+        ("[" * 100_000, "nested too deeply"),
+        ("\n\n", "no records"),
+        (b"PK\x03\x04\x00", "not text"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, "sample.csv", content, ROW)
+
+
+def test_the_flag_takes_a_file_or_a_source_and_a_file(tmp_path):
+    (path := tmp_path / "day=1.txt").write_text("x")
+    found = read_invocation(["--panda-sample", str(path), "--panda-sample", f"clicks={path}"], {})
+    assert found.flags["sample"] == {None: path, "clicks": path}
+    with pytest.raises(OptionError, match=r"--panda-sample: .* does not exist"):
+        read_invocation(["--panda-sample", "missing.csv"], {})
