@@ -103,10 +103,8 @@ def main(first, last):
     for seed in range(first, last + 1):
         with tempfile.TemporaryDirectory() as scratch:
             differing, changed = compare(seed, Path(scratch, "out"))
-        print(
-            f"seed {seed}: {changed} operators changed; {f'DIFFERENT: {differing}' if differing else 'equal'}",
-            flush=True,
-        )
+        verdict = f"graphs {differing} DIFFER" if differing else "equal"
+        print(f"seed {seed}: {changed} operators changed; {verdict}", flush=True)
         failed = failed or bool(differing)
     return int(failed)
 

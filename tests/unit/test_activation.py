@@ -69,5 +69,5 @@ def test_make_says_what_to_install_when_java_is_missing(tmp_path):
 
 
 def test_the_flow_loads_neither_the_model_nor_the_solver():
-    code = "import sys, pyflink_panda.tuning, pyflink_panda.measuring; print({'jax', 'cvxpy'} & set(sys.modules))"
+    code = "import sys; from pyflink_panda import tuning, measuring; print({'jax', 'cvxpy'} & {*sys.modules})"
     assert python("-c", code).stdout == "set()\n"

@@ -29,7 +29,8 @@ def read(tmp_path, name, content, schema):
         ("unicode.txt", "user_name\tcount\tprice\rZoë\t1200\t2.5\rb, c\t3\t\r".encode("utf-16")),
         (
             "objects.jsonl",
-            '\ufeff{"user_name": "Zoë", "count": 1200, "price": 2.5}\r\n\r\n{"user_name": "b, c", "count": "3"}',
+            '\ufeff{"user_name": "Zoë", "count": 1200, "price": 2.5}\r\n\r\n'
+            '{"user_name": "b, c", "count": "3"}',
         ),
         ("arrays.txt", '["Zoë", 1200, 2.5]\n["b, c", 3, null]\n'),
         (
