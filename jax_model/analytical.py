@@ -11,17 +11,18 @@ from jax_model.workload import Host, Kind, Layout, Workers, Workload
 REFERENCE_SPEED = 25.0
 
 # The engine's own work on a core of the reference speed, in microseconds of (thread, GIL, CPU).
+# Crossings, bundles and commits are fitted to the corpus's training queries.
 _JVM_STEP = np.array([3.0, 0.0, 3.0])
 _PYTHON_STEP = np.array([3.0, 3.0, 3.0])
 _KEYED_STEP = np.array([20.0, 20.0, 20.0])
-_CROSSING = np.array([12.0, 12.0, 18.0])  # One record, into Python or out of it.
+_CROSSING = np.array([17.0, 17.0, 25.0])  # One record, into Python or out of it.
 _CROSSING_BYTE = np.array([0.003, 0.003, 0.01])
 _NETWORK_HOP = np.array([0.0, 0.0, 4.0])
-_BUNDLE = np.array([2500.0, 1200.0, 2500.0])
-_STATE_COMMIT = np.array([300.0, 150.0, 300.0])  # For each key that a bundle touched.
+_BUNDLE = np.array([1750.0, 850.0, 1750.0])
+_STATE_COMMIT = np.array([90.0, 45.0, 90.0])  # For each key that a bundle touched.
 
 _STATEFUL = (Kind.PROCESS, Kind.CO_PROCESS, Kind.REDUCE, Kind.WINDOW)
-_SETTLING_ROUNDS = 3
+_SETTLING_ROUNDS = 2
 _BUSIEST_QUEUE = 0.9
 
 
@@ -33,6 +34,14 @@ class AnalyticalModel:
         return path_latency_seconds(workload, layout, backbone(workload, layout, host), rate)
 
 
+def slowness(host: Host) -> float:
+    """How much longer the engine's work takes than at the reference speed.
+
+    The root, because the speed is read in a moment, and a shared core's speed swings by half.
+    """
+    return float((REFERENCE_SPEED / host.speed) ** 0.5)
+
+
 def backbone(workload: Workload, layout: Layout, host: Host) -> Prediction:
     placement = place(workload, layout)
     stages = workload.stages
@@ -41,7 +50,7 @@ def backbone(workload: Workload, layout: Layout, host: Host) -> Prediction:
     on_gil = python * (1 if layout.workers is Workers.LOOPBACK else shares)
     scale = inflows[:, None] * np.stack([shares, on_gil, np.full(len(stages), 1 / host.cores)], axis=1)
 
-    engine_seconds = 1e-6 * REFERENCE_SPEED / host.speed
+    engine_seconds = 1e-6 * slowness(host)
     per_record = _engine_microseconds(workload, placement) * engine_seconds
     per_record[:, Part.FUNCTION] = [
         (s.cost.wall_seconds, s.cost.gil_seconds, s.cost.cpu_seconds) for s in stages

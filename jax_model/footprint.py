@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from jax_model.analytical import REFERENCE_SPEED
+from jax_model.analytical import slowness
 from jax_model.placement import place
 from jax_model.workload import Host, Layout, Workers, Workload
 
-_JOB_START_SECONDS = 3.0
-_PROCESS_START_CPU_SECONDS = 2.5
+_JOB_START_SECONDS = 2.0
+_PROCESS_START_CPU_SECONDS = 2.4
 _PROCESS_BYTES = 200 * 2**20
 
 
@@ -27,7 +27,7 @@ class Price:
 def startup_seconds(workload: Workload, workers: Workers, host: Host) -> Price:
     """Processes start side by side, as far as the cores allow. In loopback mode, set-ups share one GIL."""
     at_once = 1 if workers is Workers.LOOPBACK else host.cores
-    per_process = _PROCESS_START_CPU_SECONDS * REFERENCE_SPEED / host.speed / host.cores
+    per_process = _PROCESS_START_CPU_SECONDS * slowness(host) / host.cores
     return Price(
         _JOB_START_SECONDS, per_process, tuple(stage.setup_seconds / at_once for stage in workload.stages)
     )

@@ -19,7 +19,7 @@ _MEMBERS = 4
 _LEARNING_RATE = 3e-3
 _HUBER_LOG_ERROR = 0.15
 _PULL_TO_BACKBONE = 0.02
-_WEIGHT_PENALTY = 3e-4
+_WEIGHT_PENALTY = 2e-3
 
 
 class _Examples(NamedTuple):
@@ -35,8 +35,8 @@ class _Examples(NamedTuple):
     has_latency: Any
 
 
-def train(deployments: Sequence[Deployment], steps: int = 600, seed: int = 0) -> Weights:
-    examples = _examples(deployments)
+def train(deployments: Sequence[Deployment], steps: int = 300, seed: int = 0) -> Weights:
+    examples = jax.device_put(_examples(deployments))
     optimiser = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps))
 
     def train_member(key: jax.Array) -> Weights:
