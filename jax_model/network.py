@@ -69,8 +69,7 @@ class Network(nn.Module):
 
 def corrections(weights: Weights, graphs: jraph.GraphsTuple, loads: Any) -> Corrections:
     """One member's answer for stacked graphs."""
-    answer: Corrections = jax.vmap(lambda graph, load: Network().apply(weights, graph, load))(graphs, loads)
-    return answer
+    return Corrections(*jax.vmap(lambda graph, load: Network().apply(weights, graph, load))(graphs, loads))
 
 
 @jax.jit

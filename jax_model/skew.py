@@ -4,6 +4,7 @@ import functools
 import heapq
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jax_model.workload import Keys
 
@@ -32,7 +33,7 @@ def busiest_reader_share(splits: tuple[float, ...], parallelism: int) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _key_group_shares(keys: Keys, key_groups: int) -> np.ndarray:
+def _key_group_shares(keys: Keys, key_groups: int) -> NDArray[np.float64]:
     others = max(keys.count - len(keys.top_shares), 0)
     remainder = max(1 - sum(keys.top_shares), 0.0)
     drawn = others if others <= _MOST_KEYS_DRAWN else 0

@@ -34,7 +34,7 @@ def source_rates(graph: JobGraph, options: Options) -> dict[str, float] | None:
 
 def source_samples(graph: JobGraph, options: Options) -> dict[str, Path | Sequence[Any]]:
     """By the source's id. One that names no source is for the only one that the pilot cannot replay."""
-    samples = {}
+    samples: dict[str, Path | Sequence[Any]] = {}
     for target, given in options.sample.items():
         lacking = [
             op for op in graph.sources if op.source and op.source.origin is Origin.EXTERNAL

@@ -103,7 +103,8 @@ class _Driver:
         inflows = self._query.inflows
         weights = [(sum(effort) + 20e-6) * inflow for effort, inflow in zip(efforts, inflows, strict=True)]
         costly = [step for step, weight in enumerate(weights) if weight > 0.3 * max(weights)]
-        start, samples = time.monotonic(), []
+        start = time.monotonic()
+        samples: list[tuple[float, list[float]]] = []
 
         def rates(earlier: int, later: int) -> list[float]:
             (then, before), (now, after) = samples[earlier], samples[later]

@@ -172,7 +172,9 @@ def _kind(node: Node, function: Function | None) -> Kind:
     if node.type == "TimestampsAndWatermarksTransformation":
         return Kind.WATERMARKS
     operator = node.operator
-    name = "" if operator is None else class_name(operator)
+    if operator is None:
+        return Kind.UNKNOWN
+    name = class_name(operator)
     removes_timestamps = (
         name == "StreamMap" and class_name(operator.getUserFunction()) == "RemoveTimestampMapFunction"
     )

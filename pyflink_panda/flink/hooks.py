@@ -14,7 +14,7 @@ from pyflink_panda.explain.lines import say
 from pyflink_panda.flink import tables
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.generation import Environment, java_environment, stream_graph_of
-from pyflink_panda.flink.java import Java, items
+from pyflink_panda.flink.java import Java, items, java_list, set_field
 from pyflink_panda.flink.reaper import reap_at_exit
 from pyflink_panda.flink.transformations import Transformations
 from pyflink_panda.options.table import Options, read_settings
@@ -78,7 +78,7 @@ def _in_place_of_the_generated(environment: Environment, stream_graph: Java) -> 
 
     def generated(clear_transformations: bool = False, job_name: str | None = None) -> Java:
         if clear_transformations:
-            java_environment(environment).getTransformations().clear()
+            set_field(java_environment(environment), "transformations", java_list([]))
         if job_name is not None:
             stream_graph.setJobName(job_name)
         return stream_graph

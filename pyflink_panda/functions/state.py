@@ -64,7 +64,7 @@ def _called_name(node: ast.AST | None) -> str | None:
 
 def _flink_handles(instance: object) -> set[str]:
     """The attributes to which any method assigns Flink's state or metrics."""
-    handles = set()
+    handles: set[str] = set()
     for cls in type(instance).__mro__:
         for method in vars(cls).values():
             definition = definition_of(method.__code__) if isinstance(method, FunctionType) else None

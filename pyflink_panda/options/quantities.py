@@ -89,5 +89,6 @@ def one_of(*choices: str) -> Callable[[object], str]:
 def alternatives(misspelt: str, known: Iterable[str]) -> str:
     """The end of an error message about an unknown name."""
     names = list(dict.fromkeys(known))
-    close = difflib.get_close_matches(misspelt, names, n=1, cutoff=0.8)
-    return f"did you mean {close[0]}?" if close else f"expected one of {', '.join(names)}"
+    folded = {name.casefold(): name for name in names}
+    close = difflib.get_close_matches(misspelt.casefold(), folded, n=1, cutoff=0.8)
+    return f"did you mean {folded[close[0]]}?" if close else f"expected one of {', '.join(names)}"

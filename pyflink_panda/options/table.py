@@ -178,4 +178,4 @@ def combine(*weakest_first: Settings) -> Options:
             hints.setdefault(target, {}).update(keys)
     if "apply" in values:
         values.setdefault("on_error", "fail")
-    return Options(**values | {"hint": hints})
+    return Options(**values)._replace(hint=hints)

@@ -81,7 +81,7 @@ def _assign(holder: object, name: str, value: object) -> None:
     present = getattr(holder, name, None)
     if isinstance(present, dict | set) and type(present) is type(value):
         present.clear()
-        present.update(value)  # type: ignore[arg-type]
+        present.update(value)
     elif isinstance(present, list) and isinstance(value, list):
         present[:] = value
     else:

@@ -137,4 +137,4 @@ def _inherit_in_threads() -> None:
 def _skip_exit_handlers() -> None:
     """Exit handlers and finalizers would run outside any guard."""
     atexit.register(os._exit, 0)
-    atexit.register = lambda function, *_, **__: function
+    atexit.register = lambda function, *_, **__: function  # type: ignore[assignment]
