@@ -16,6 +16,7 @@ class Helper(Enum):
     KEY = auto()  # Computes the key of a key_by or partition_custom. PyFlink makes it follow its input.
     VALUES = auto()  # Drops that key again. PyFlink makes it follow its consumer.
     TO_TEXT = auto()  # Formats records for print().
+    SIDE_OUTPUT = auto()  # Gives a side output its type.
     ADD_TIMESTAMP = auto()
     DROP_TIMESTAMP = auto()
 
@@ -29,6 +30,8 @@ def helper_role(live: Transformations, node: Node, functions: Mapping[int, Funct
         return Helper.VALUES
     if function and any(builtin.endswith("python_obj_to_str_map_func") for builtin in function.builtins):
         return Helper.TO_TEXT
+    if function and any("get_side_output.<locals>" in builtin for builtin in function.builtins):
+        return Helper.SIDE_OUTPUT
     if function and name == "Extract-Timestamp":
         return Helper.ADD_TIMESTAMP
     if (
@@ -55,7 +58,7 @@ def fold_helpers(graph: JobGraph, roles: Mapping[str, Helper]) -> JobGraph:
         behind_values = roles.get(feed.upstream) is Helper.VALUES
         rides_along = feed.chainable and graph.deployed(feed) is Partitioning.FORWARD
         follows_input = not behind_values and (
-            roles[helper_id] in (Helper.KEY, Helper.DROP_TIMESTAMP)
+            roles[helper_id] in (Helper.KEY, Helper.SIDE_OUTPUT, Helper.DROP_TIMESTAMP)
             or (roles[helper_id] is Helper.TO_TEXT and rides_along)
         )
         return nearest(helper_id, downstream=not follows_input) or nearest(helper_id, downstream=False)

@@ -32,9 +32,7 @@ def named(graph, name):
 
 def shown_edges(graph):
     ends = [(graph.shown_as(edge.upstream), graph.shown_as(edge.downstream), edge) for edge in graph.edges]
-    return {
-        (up.name, down.name, edge.partitioning, edge.side_output) for up, down, edge in ends if up is not down
-    }
+    return {(up.name, down.name, edge.partitioning) for up, down, edge in ends if up is not down}
 
 
 def test_a_job_with_every_kind_of_wiring(env, tmp_path):
@@ -54,18 +52,19 @@ def test_a_job_with_every_kind_of_wiring(env, tmp_path):
 
     unspecified = Partitioning.UNSPECIFIED
     assert shown_edges(graph) == {
-        ("in", "Split", unspecified, None),
-        ("Split", "wait", unspecified, "odd"),
-        ("Split", "time", unspecified, None),
-        ("wait", "time", unspecified, None),
-        ("time", "sums", Partitioning.HASH, None),
-        ("sums", "Either", unspecified, None),
-        ("wait", "Either", Partitioning.REBALANCE, None),
-        ("Either", "out", unspecified, None),
+        ("in", "Split", unspecified),
+        ("Split", "wait", unspecified),
+        ("Split", "time", unspecified),
+        ("wait", "time", unspecified),
+        ("time", "sums", Partitioning.HASH),
+        ("sums", "Either", unspecified),
+        ("wait", "Either", Partitioning.REBALANCE),
+        ("Either", "out", unspecified),
     }
     assert [(op.name, op.parallelism) for op in graph.operators if op.pinned_by_user and op.function] == [
         ("wait", 3)
     ]
+    assert [graph[edge.upstream].name for edge in graph.edges if edge.side_output == "odd"] == ["Split"]
     assert named(graph, "sums").keyed
     assert named(graph, "sums").window == Window("sliding", False, 4, 2)
     assert named(graph, "time").kind is Kind.WATERMARKS

@@ -22,7 +22,7 @@ def pilot(tmp_path_factory):
     folder, allowed = tmp_path_factory.mktemp("effects"), tmp_path_factory.mktemp("allowed") / "file"
     env = environment()
     stream = numbers(env, 600)
-    for timed in (user_code.wait, user_code.compute, user_code.hash_without_the_gil, user_code.fail):
+    for timed in (user_code.wait, user_code.compute, user_code.compute_in_numpy, user_code.fail):
         stream.map(timed).print()
     write(stream.filter(lambda n: n % 4 == 0).name("quarter"), folder / "sink")
     stream.key_by(lambda n: min(n % 10, 3)).process(user_code.Trail()).print()
@@ -46,7 +46,7 @@ def pilot(tmp_path_factory):
 
 
 def test_the_three_times_tell_waiting_from_python_from_native_work(pilot):
-    waiting, python, native = (pilot.of[name].cost for name in ("wait", "compute", "hash_without_the_gil"))
+    waiting, python, native = (pilot.of[name].cost for name in ("wait", "compute", "compute_in_numpy"))
     assert waiting.wall_seconds >= 0.003 > 5 * waiting.cpu_seconds
     assert waiting.gil_seconds < waiting.wall_seconds / 4
     assert python.cpu_seconds >= 0.002

@@ -10,7 +10,7 @@ from pyflink.common import Duration, Encoder, Types, WatermarkStrategy
 from pyflink.datastream.connectors.file_system import FileSink, FileSource, StreamFormat
 
 from pyflink_panda import auto_parallelism, scope, tuning
-from pyflink_panda.flink.java import flink_class, get_field, items, java_class
+from pyflink_panda.flink.java import flink_class, get_field, java_class
 from pyflink_panda.options.invocation import read_invocation
 
 BRANCHES = ("with uids", "without")
@@ -85,7 +85,7 @@ def test_counts_and_pending_files_go_on_through_every_change(tmp_path, monkeypat
 
 def widest_vertex(job):
     graph = get_field(job, "miniCluster").getArchivedExecutionGraph(job.getJobID()).get()
-    return max(vertex.getParallelism() for vertex in items(graph.getAllVertices().values()))
+    return max(vertex.getParallelism() for vertex in graph.getAllVertices().values())
 
 
 @pytest.mark.parametrize(

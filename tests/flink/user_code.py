@@ -1,7 +1,6 @@
 """The functions of the tests' jobs. Workers import this module, so it holds nothing else."""
 
 import contextlib
-import hashlib
 import http.client
 import os
 import socket
@@ -12,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 from pyflink.common import Types
 from pyflink.common.watermark_strategy import TimestampAssigner
 from pyflink.datastream import KeyedProcessFunction, MapFunction, OutputTag, ProcessFunction
@@ -39,8 +39,8 @@ def compute(record):
     return record
 
 
-def hash_without_the_gil(record):
-    hashlib.sha256(bytes(4_000_000)).digest()
+def compute_in_numpy(record):
+    np.sin(np.arange(2_000_000.0))
     return record
 
 
