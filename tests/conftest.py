@@ -6,11 +6,18 @@ import pytest
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _surroundings(tmp_path_factory):
+def variables(tmp_path_factory):
     """A cache of the tests' own, none of the developer's options, and this interpreter for Flink to start."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         for name in [name for name in os.environ if name.startswith("PANDA_")]:
             patch.delenv(name)
-        yield
+        yield dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_variables(variables):
+    """A loopback job leaves a worker's variables behind, and under those no script could start a JVM."""
+    os.environ.clear()
+    os.environ.update(variables)

@@ -37,7 +37,7 @@ def _why_pinned(graph: JobGraph, operator: Operator, pins: list[Pin], ties: list
         return graph.shown_as(operator_id) is operator
 
     own = [pin.reason for pin in pins if is_own(pin.operator)]
-    tied_by = [tie.reason for tie in ties if is_own(tie.operator) != is_own(tie.other)]
+    tied_by = [tie.reason for tie in ties if is_own(tie.operator) and not is_own(tie.other)]
     return own[0] if own else ": ".join([f"stays with {graph.shown_as(pins[0].operator).name}", *tied_by[:1]])
 
 

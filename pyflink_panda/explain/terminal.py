@@ -57,7 +57,10 @@ def print_plan(job_name: str | None, plan: Plan) -> None:
     console = _console()
     title = f"PANDA: plan{f' for {job_name}' if job_name else ''}{'' if plan.changes else ': no change'}"
     console.print(Text(printable(title), style="bold"))
-    console.print(_table(plan))
+    for segments in console.render_lines(_table(plan), pad=False):
+        row = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        row.rstrip()
+        console.print(row, soft_wrap=True)
     for label, text in _summary(plan):
         console.print(Text.assemble((f" {label:<12}", "bold"), printable(text)), soft_wrap=True)
     for note in plan.notes:

@@ -62,6 +62,9 @@ def use_process_workers(configuration: Configuration, link: Link) -> None:
     variables = java_class("java.util.HashMap")()
     if (given := configuration.python_option("PYTHON_JOB_OPTIONS")) is not None:
         variables.putAll(given)
+    variables.pop(
+        "PYTHON_LOOPBACK_SERVER_ADDRESS", None
+    )  # An earlier job of this environment leaves it there.
     seed = os.environ.get("PYTHONHASHSEED", "")
     variables.put("PYTHONHASHSEED", seed if seed.isdigit() else str(hash("seed") % (1 << 32)))
     configuration.java.set(flink_class("python.PythonOptions").PYTHON_JOB_OPTIONS, variables)

@@ -13,8 +13,8 @@ from pyflink_panda.flink import configuration as keys
 from pyflink_panda.flink.adapters import Function, read_function
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.generation import Environment, Generated, generate, java_environment
-from pyflink_panda.flink.helpers import Helper, fold_helpers, helper_role
-from pyflink_panda.flink.java import class_name, fields_of, items
+from pyflink_panda.flink.helpers import ROW_CONVERTER, Helper, fold_helpers, helper_role
+from pyflink_panda.flink.java import class_name, items
 from pyflink_panda.flink.sources import read_source
 from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import Edge, JobGraph, Operator
@@ -28,6 +28,7 @@ _DEFAULT_NAMES = (
     *("Co-Map", "Co-Flat Map", "Co-Process", "Keyed Co-Process"),
     *("Co-Process-Broadcast", "Keyed-Co-Process-Broadcast"),
 )
+_PYFLINKS_JVM_MAPS = ("RemoveTimestampMapFunction", ROW_CONVERTER)
 _POINTWISE = (Partitioning.UNSPECIFIED, Partitioning.FORWARD)
 
 
@@ -113,12 +114,12 @@ def _decline_unsupported(configuration: Configuration, live: Transformations) ->
     if len(live.physical) > MOST_OPERATORS:
         raise Declined(f"it has more than {MOST_OPERATORS} operators, counting PyFlink's helpers")
     for node in live.physical:
-        if class_name(node.java.getOutputType()) == "InternalTypeInfo":
+        if node.is_table_operator:
             raise Declined("it has Table or SQL operators, and only DataStream jobs are tuned")
         if (info := node.function_info) is not None and len(info.getInputs()):
             raise Declined(
-                "get_execution_plan() fused its functions before tuning was switched on; "
-                "call it inside the `with` block"
+                "its functions were fused for good by an earlier job that ran as written, "
+                "or by get_execution_plan() before tuning was on"
             )
 
 
@@ -154,12 +155,7 @@ def _operator(
 
 
 def _sink_class(node: Node) -> str:
-    if node.type == "SinkTransformation":
-        return class_name(node.java.getSink())
-    operator = node.operator
-    return (
-        class_name(operator.getUserFunction()) if operator and "userFunction" in fields_of(operator) else ""
-    )
+    return class_name(node.java.getSink()) if node.type == "SinkTransformation" else node.user_function
 
 
 def _kind(node: Node, function: Function | None) -> Kind:
@@ -172,13 +168,8 @@ def _kind(node: Node, function: Function | None) -> Kind:
     if node.type == "TimestampsAndWatermarksTransformation":
         return Kind.WATERMARKS
     operator = node.operator
-    if operator is None:
-        return Kind.UNKNOWN
-    name = class_name(operator)
-    removes_timestamps = (
-        name == "StreamMap" and class_name(operator.getUserFunction()) == "RemoveTimestampMapFunction"
-    )
-    return Kind.MAP if removes_timestamps or name == "StreamProject" else Kind.UNKNOWN
+    is_projection = operator is not None and class_name(operator) == "StreamProject"
+    return Kind.MAP if is_projection or node.user_function in _PYFLINKS_JVM_MAPS else Kind.UNKNOWN
 
 
 def _edges(

@@ -34,4 +34,6 @@ def _unseal(payload: bytes, address: str) -> object:
     script = join_script(address)
     script.share_console()
     script.adopt_variables()
-    return pickle.loads(payload)
+    function = pickle.loads(payload)
+    script.share_loggers()
+    return function

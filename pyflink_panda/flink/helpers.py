@@ -9,6 +9,7 @@ from pyflink_panda.flink.adapters import Function
 from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import JobGraph
 
+ROW_CONVERTER = "RowRowMapper"
 _WATERMARKS = "TimestampsAndWatermarksTransformation"
 
 
@@ -16,6 +17,7 @@ class Helper(Enum):
     KEY = auto()  # Computes the key of a key_by or partition_custom. PyFlink makes it follow its input.
     VALUES = auto()  # Drops that key again. PyFlink makes it follow its consumer.
     TO_TEXT = auto()  # Formats records for print().
+    TO_ROW_DATA = auto()  # Converts rows for a CSV, Parquet or ORC sink.
     SIDE_OUTPUT = auto()  # Gives a side output its type.
     ADD_TIMESTAMP = auto()
     DROP_TIMESTAMP = auto()
@@ -32,6 +34,8 @@ def helper_role(live: Transformations, node: Node, functions: Mapping[int, Funct
         return Helper.TO_TEXT
     if function and any("get_side_output.<locals>" in builtin for builtin in function.builtins):
         return Helper.SIDE_OUTPUT
+    if not function and node.user_function == ROW_CONVERTER:
+        return Helper.TO_ROW_DATA
     if function and name == "Extract-Timestamp":
         return Helper.ADD_TIMESTAMP
     if (

@@ -15,7 +15,7 @@ from pyflink_panda.flink import tables
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.generation import Environment, java_environment, stream_graph_of
 from pyflink_panda.flink.java import Java, items, java_list, set_field
-from pyflink_panda.flink.reaper import reap_at_exit
+from pyflink_panda.flink.reaper import note_interrupt, reap_at_exit
 from pyflink_panda.flink.transformations import Transformations
 from pyflink_panda.options.table import Options, read_settings
 
@@ -43,6 +43,9 @@ def _wrap(cls: type, name: str, hook: Callable[[Any, dict[str, Any], Plain], Any
             return plain()
         try:
             return hook(self, inspect.signature(method).bind(self, *arguments, **keywords).arguments, plain)
+        except KeyboardInterrupt:
+            note_interrupt()
+            raise
         except OptionError as error:
             if scope.is_on_for_the_script():  # Then the user is at a shell, and wants no traceback.
                 scope.refuse(error)

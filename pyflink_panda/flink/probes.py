@@ -30,12 +30,15 @@ class FlinkRecords:
     def key(self, record: Any) -> object | None:
         return (record[0],) if self.computes_keys else None  # A key_by's helper emits Row(key, value).
 
-    def survives_encoding(self, record: object) -> bool:
+    @functools.cached_property
+    def _coder(self) -> Any:
         from pyflink.fn_execution.coders import from_type_info  # Slow, and needed only in the worker.
 
+        return from_type_info(self.output_type).get_impl()
+
+    def survives_encoding(self, record: object) -> bool:
         try:
-            coder = from_type_info(self.output_type).get_impl()
-            decoded = coder.decode(coder.encode(record))
+            decoded = self._coder.decode(self._coder.encode(record))
             pickled = type(self.output_type).__name__ == "PickledBytesTypeInfo"
             return pickled or bool(type(decoded) is type(record) and decoded == record)
         except Exception:  # A record that is not of its declared type fails in any number of ways.

@@ -1,33 +1,48 @@
 """Leaves no JVM or worker behind. PyFlink starts its JVM deaf to Ctrl-C, and the workers inherit that."""
 
-import atexit
 import contextlib
 import sys
+import threading
 
 import psutil
+from pyflink import java_gateway
 
 _GRACE_SECONDS = 5
+_JVM, _WORKER = "org.apache.flink.client.python.PythonGatewayServer", "pyflink.fn_execution.beam.beam_boot"
+_MARK = "_PYFLINK_CONN_INFO_PATH"  # PyFlink gives each JVM its own value, and the JVM's workers inherit it.
+
+_interrupted = threading.Event()
 
 
 def reap_at_exit() -> None:
-    atexit.register(_reap)
+    """Plain exit handlers wait for every thread, and those of a loopback job end only with the JVM."""
+    threading._register_atexit(_reap)  # type: ignore[attr-defined]
+
+
+def note_interrupt() -> None:
+    """For a script that catches KeyboardInterrupt, and then ends."""
+    _interrupted.set()
 
 
 def _reap() -> None:
-    """Touches only a JVM that this process started. One that is idle after a normal end leaves by itself."""
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    for child in psutil.Process().children():
-        with contextlib.suppress(psutil.Error):
-            if "org.apache.flink.client.python.PythonGatewayServer" in child.cmdline():
-                workers = child.children(recursive=True)
-                if workers or interrupted:
-                    _end(child, workers)
+    """Touches only a JVM that this process started. After a normal end, that one leaves by itself."""
+    if _interrupted.is_set() or isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        for child in psutil.Process().children():
+            with contextlib.suppress(psutil.Error):
+                if _JVM in child.cmdline():
+                    _end(child)
 
 
-def _end(jvm: psutil.Process, workers: list[psutil.Process]) -> None:
+def _end(jvm: psutil.Process) -> None:
+    mark, descendants = jvm.environ()[_MARK], jvm.children(recursive=True)
+    if java_gateway._gateway:  # Or py4j would log an error for each Java object that is freed.
+        java_gateway._gateway._gateway_client.is_connected = False
     jvm.terminate()  # Lets it delete its temporary files.
     with contextlib.suppress(psutil.TimeoutExpired):
         jvm.wait(_GRACE_SECONDS)
-    for process in [jvm, *workers]:
+    # A worker that was still starting when its job was cancelled has lost its parent.
+    orphans = [each for each in psutil.process_iter(["cmdline"]) if _WORKER in (each.info["cmdline"] or ())]
+    for process in [jvm, *descendants, *orphans]:
         with contextlib.suppress(psutil.Error):
-            process.kill()
+            if process not in orphans or process.environ().get(_MARK) == mark:
+                process.kill()

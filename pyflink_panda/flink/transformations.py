@@ -58,6 +58,20 @@ class Node:
         return factory.getOperator() if "operator" in fields_of(factory) else None
 
     @property
+    def user_function(self) -> str:
+        """The class of a JVM operator's function, or nothing."""
+        operator = self.operator
+        has_one = operator is not None and "userFunction" in fields_of(operator)
+        return class_name(get_field(operator, "userFunction")) if has_one else ""
+
+    @property
+    def is_table_operator(self) -> bool:
+        if "operatorFactory" not in fields_of(self.java):
+            return False
+        made_by = self.operator or self.java.getOperatorFactory()
+        return str(made_by.getClass().getName()).startswith("org.apache.flink.table.")
+
+    @property
     def function_info(self) -> Java | None:
         """Where a DataStream operator holds its pickled Python function."""
         if self.is_broadcast:

@@ -6,7 +6,7 @@ import sys
 
 from pyflink_panda.functions.reach import Reach, codes
 
-_SEEDING = re.compile(r"^[^#\n]*\brandom\.seed\(\s*[^)\s]", re.MULTILINE)
+_SEEDING = re.compile(r"^[^#\n]*(?:\brandom\.|(?<![\w.]))seed\(\s*[^)\s]", re.MULTILINE)
 
 
 def draws_seeded_numbers(reached: Reach) -> bool:

@@ -42,11 +42,17 @@ class Variable:
 
 @dataclass
 class Reach:
-    """Everything that the entry points can reach. `libraries` are the top-level packages that they name."""
+    """Everything that the entry points can reach.
+
+    `libraries` are the top-level packages that they name. `shared` has the ids of the objects that an
+    imported module holds, at any depth: in loopback mode those are the script's own, and not copies.
+    """
 
     bodies: list[Body] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     libraries: set[str] = field(default_factory=set)
+    classes: list[type] = field(default_factory=list)
+    shared: set[int] = field(default_factory=set)
 
 
 def codes(code: CodeType) -> Iterator[CodeType]:
@@ -92,12 +98,17 @@ def is_imported(module_name: str | None) -> bool:
     return module_name != "__main__" and module_name in sys.modules
 
 
+def is_users_file(path: str) -> bool:
+    return not path.startswith(_LIBRARY_FOLDERS)
+
+
 def reach(entries: Iterable[Callable[..., Any]]) -> Reach:
     entries = list(entries)
     walk = _Walk({_package_of(entry) for entry in entries} - set(sys.stdlib_module_names))
     for entry in entries:
         walk.visit(entry)
     walk.follow_attributes()
+    walk.spread_sharing()
     return walk.found
 
 
@@ -118,12 +129,14 @@ class _Walk:
         self._entry_packages = entry_packages
         self._names = {"__call__", "__getitem__", "__setitem__", "__contains__", "__next__", "__enter__"}
         self._owners: list[object] = []
+        self._held: dict[int, list[object]] = {}
         self._seen: dict[tuple[int, object], object] = {}
 
     def visit(self, value: object, instance: object = None) -> None:
         if isinstance(value, str | bytes | int | float | None) or not self._first(value, id(instance)):
             return
         if isinstance(value, MethodType):
+            self._held[id(value)] = [value.__self__]
             self.visit(value.__self__)
             self.visit(value.__func__, value.__self__)
         elif isinstance(value, functools.partial):
@@ -135,7 +148,8 @@ class _Walk:
         elif isinstance(value, property):
             self.visit(value.fget, instance)
         elif isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS_SEARCHED:
-            for item in value.values() if isinstance(value, dict) else value:
+            self._held[id(value)] = list(value.values() if isinstance(value, dict) else value)
+            for item in self._held[id(value)]:
                 self.visit(item)
         elif not self._is_users(value):
             self.found.libraries.add(_package_of(value if _is_code(value) else type(value)))
@@ -145,6 +159,7 @@ class _Walk:
             self._function(value, instance)
         else:
             self._owners.append(value)
+            self.found.classes += [value] if isinstance(value, type) else []
 
     def follow_attributes(self) -> None:
         done = -1
@@ -152,6 +167,14 @@ class _Walk:
             done = len(self._seen)
             for owner in list(self._owners):
                 self._members(owner)
+
+    def spread_sharing(self) -> None:
+        pending = [variable.value for variable in self.found.variables if variable.home]
+        while pending:
+            value = pending.pop()
+            if id(value) not in self.found.shared and not isinstance(value, str | bytes | int | float | None):
+                self.found.shared.add(id(value))
+                pending += self._held.get(id(value), [])
 
     def _first(self, value: object, aspect: object) -> bool:
         known = (id(value), aspect) in self._seen
@@ -167,12 +190,13 @@ class _Walk:
         if name not in sys.modules:
             return package not in sys.stdlib_module_names
         path = getattr(sys.modules[name], "__file__", None)
-        return bool(path) and not str(path).startswith(_LIBRARY_FOLDERS) and package != "pyflink_panda"
+        return bool(path) and is_users_file(str(path)) and package != "pyflink_panda"
 
     def _function(self, function: FunctionType, instance: object) -> None:
         self.found.bodies.append(Body(function, instance))
         names = sorted({name for code in codes(function.__code__) for name in code.co_names})
         self._names.update(names)
+        self._held[id(function)] = [*free_values(function).values(), *default_values(function).values()]
         for name, value in (free_values(function) | default_values(function)).items():
             # A decorator's closure holds the method that it wraps.
             self._variable(name, value, instance=instance if isinstance(value, FunctionType) else None)
@@ -194,6 +218,7 @@ class _Walk:
                     self._variable(f"{owner.__name__}.{name}", vars(owner)[name], home)
             return
         if not isinstance(owner, type):
+            self._held[id(owner)] = list(attributes(owner).values())
             for name, value in attributes(owner).items():
                 if not name.startswith("__") and self._first(owner, name):
                     self._variable(f"self.{name}", value)
@@ -210,7 +235,7 @@ class _Walk:
     def _variable(
         self, label: str, value: object, home: tuple[str, str] | None = None, instance: object = None
     ) -> None:
-        if not _is_code(value):
+        if home or not _is_code(value):  # The script may point a module's name at another function.
             self.found.variables.append(Variable(label, value, home))
         self.visit(value, instance)
 

@@ -4,11 +4,19 @@ import ast
 import dis
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
-from pyflink_panda.functions.reach import Body, attributes, codes, default_values, free_values, is_imported
+from pyflink_panda.functions.reach import (
+    Body,
+    attributes,
+    codes,
+    default_values,
+    free_values,
+    is_imported,
+    is_users_file,
+)
 from pyflink_panda.functions.syntax import Definition, definition_of
 
 _MUTATING_METHODS = frozenset(
@@ -19,7 +27,8 @@ _MUTATING_METHODS = frozenset(
 _MUTATING_FUNCTIONS = frozenset(
     {"heappop", "heappush", "heappushpop", "heapreplace", "insort", "next", "setattr", "shuffle"}
 )
-_PART_GETTERS = frozenset({"get", "setdefault"})
+_PART_GETTERS = frozenset({"get", "items", "setdefault", "values"})
+_DEEPEST_CALL = 3
 _FLINK_HANDLES = frozenset(
     {"get_state", "get_list_state", "get_map_state", "get_reducing_state", "get_aggregating_state"}
     | {"counter", "distribution", "meter"}
@@ -28,10 +37,14 @@ _FLINK_HANDLES = frozenset(
 
 @dataclass(frozen=True)
 class Write:
-    """`shared` state lives in a module or class, where other operators and the script itself can see it."""
+    """`shared` state lives in a module or class, where other operators and the script itself can see it.
+
+    `of_unseen_object` marks an attribute of an object that does not exist yet, and may last only one call.
+    """
 
     label: str
     shared: bool = False
+    of_unseen_object: bool = False
 
 
 def writes(body: Body) -> list[Write]:
@@ -42,6 +55,11 @@ def writes(body: Body) -> list[Write]:
     if definition is None:
         return [Write(f"{body.function.__name__} (its source is not at hand)")] if _may_write(body) else []
     return list(dict.fromkeys(_Scope(body, definition).writes()))
+
+
+def loads_lazily(body: Body) -> bool:
+    definition = definition_of(body.function.__code__)
+    return definition is not None and any(map(_Scope(body, definition).loads_once, ast.walk(definition)))
 
 
 def _may_write(body: Body) -> bool:
@@ -81,8 +99,11 @@ def _flink_handles(instance: object) -> set[str]:
 class _Scope:
     """Resolves the names in one function to the variables that outlive its calls."""
 
-    def __init__(self, body: Body, definition: Definition) -> None:
-        self._body = body
+    def __init__(
+        self, body: Body, definition: Definition, passed: Mapping[str, Write] = {}, depth: int = 0
+    ) -> None:
+        """`passed` are the parameters to which a caller gives such variables."""
+        self._body, self._depth = body, depth
         self._nodes = list(ast.walk(definition))
         code = body.function.__code__
         self._self = code.co_varnames[0] if body.instance is not None and code.co_argcount else None
@@ -93,17 +114,48 @@ class _Scope:
         self._handles = _flink_handles(body.instance)
         self._aliases = {
             name: Write(name) for name, value in default_values(body.function).items() if _is_mutable(value)
-        }
+        } | dict(passed)
         for node in self._nodes:
             if isinstance(node, ast.Assign) and (held := self._holder(node.value)):
                 self._aliases.update({name.id: held for name in node.targets if isinstance(name, ast.Name)})
+            elif isinstance(node, ast.For | ast.comprehension) and (held := self._holder(node.iter)):
+                self._aliases.update(
+                    {name.id: held for name in ast.walk(node.target) if isinstance(name, ast.Name)}
+                )
 
     def writes(self) -> Iterator[Write]:
-        loading = {inner for node in self._nodes if self._loads_once(node) for inner in ast.walk(node)}
+        loading = {inner for node in self._nodes if self.loads_once(node) for inner in ast.walk(node)}
         for node in self._nodes:
             changed = None if node in loading else self._changed_by(node)
             if changed is not None and (write := self._holder(changed)):
                 yield write
+            if isinstance(node, ast.Call) and node not in loading and self._depth < _DEEPEST_CALL:
+                yield from self._writes_through(node)
+
+    def _writes_through(self, call: ast.Call) -> Iterator[Write]:
+        """What the called function changes in the variables that this call passes it."""
+        callee, instance = self._global(call.func), None
+        if isinstance(call.func, ast.Attribute):
+            instance = self._body.instance if getattr(call.func.value, "id", "") == self._self else None
+            owner = self._global(call.func.value) if instance is None else instance
+            callee = inspect.getattr_static(owner, call.func.attr, None)
+        if isinstance(callee, staticmethod):
+            callee, instance = callee.__func__, None
+        if not isinstance(callee, FunctionType):
+            return
+        parameters = callee.__code__.co_varnames[instance is not None : callee.__code__.co_argcount]
+        given = [
+            *zip(parameters, call.args, strict=False),
+            *((word.arg or "", word.value) for word in call.keywords),
+        ]
+        passed = {name: held for name, argument in given if (held := self._holder(argument))}
+        if (
+            passed
+            and is_users_file(callee.__code__.co_filename)
+            and (definition := definition_of(callee.__code__))
+        ):
+            inner = _Scope(Body(callee, instance), definition, passed, self._depth + 1)
+            yield from (write for write in inner.writes() if write in passed.values())
 
     def _changed_by(self, node: ast.AST) -> ast.expr | None:
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
@@ -168,9 +220,13 @@ class _Scope:
         of_class = name not in attributes(instance) and _is_mutable(
             inspect.getattr_static(instance, name, None)
         )
-        return Write(f"self.{name}", shared=of_class or isinstance(instance, type))
+        if isinstance(instance, type) and not of_class:
+            method = inspect.getattr_static(instance, self._body.function.__name__, None)
+            of_class = isinstance(method, classmethod)
+            return Write(f"self.{name}", shared=of_class, of_unseen_object=not of_class)
+        return Write(f"self.{name}", shared=of_class)
 
-    def _loads_once(self, node: ast.AST) -> bool:
+    def loads_once(self, node: ast.AST) -> bool:
         """Matches `if self.model is None: self.model = load()`, where no record takes part."""
         if not isinstance(node, ast.If) or node.orelse:
             return False

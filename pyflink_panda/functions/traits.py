@@ -1,17 +1,20 @@
 """What can be told about an operator's Python code by reading it."""
 
 import dis
-import pickle
+import inspect
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+import cloudpickle
+
 from pyflink_panda.functions.digest import code_digest, values_digest
 from pyflink_panda.functions.randomness import draws_seeded_numbers
 from pyflink_panda.functions.reach import Reach, codes, reach
-from pyflink_panda.functions.state import writes
+from pyflink_panda.functions.state import loads_lazily, writes
 
 _CHEAP_CALLS = frozenset(
     {"abs", "bool", "float", "int", "len", "list", "max", "min", "round", "str", "tuple", "Row"}
@@ -28,6 +31,8 @@ class Traits:
     `state`: variables that they change from record to record.
     `client_bound`: variables that they share with the script, which a worker process would not.
     `imported`: (module, dotted name) of the module and class variables that they read.
+    `shared`: the variables that those are or hold, which matters if the pilot sees one change.
+    `may_return_none`: their own code can, with `return None` or by falling off its end.
     `trivial`: they have no loop, and call nothing but cheap built-ins.
     `uses_context`: they may use keyed state or timers.
     `constant_key`: it is the key selector of `window_all`, or like it.
@@ -38,6 +43,8 @@ class Traits:
     state: tuple[str, ...] = ()
     client_bound: tuple[str, ...] = ()
     imported: tuple[tuple[str, str], ...] = ()
+    shared: tuple[str, ...] = ()
+    may_return_none: bool = False
     libraries: tuple[str, ...] = ()
     trivial: bool = False
     uses_context: bool = False
@@ -49,17 +56,22 @@ def read_traits(
 ) -> Traits:
     """`lifecycle` are the `open` and `close` methods: what they set on their own instance is no state."""
     running, whole = reach(per_record), reach([*per_record, *lifecycle])
-    written = [write for body in running.bodies for write in writes(body)]
-    shared = [write.label for body in whole.bodies for write in writes(body) if write.shared]
+    state, shared = _state(running, whole, reach(lifecycle).classes), _shared_writes(running, whole)
     imported = {variable.home: variable for variable in whole.variables if variable.home}
     immovable = [variable.label for variable in imported.values() if not _can_be_pickled(variable.value)]
     seeded = ["the seeded random generator"] * draws_seeded_numbers(whole)
     return Traits(
         code=code_digest(whole),
         values=values_digest(whole),
-        state=tuple(dict.fromkeys([*(write.label for write in written), *seeded])),
+        state=tuple(dict.fromkeys([*state, *seeded])),
         client_bound=tuple(dict.fromkeys([*shared, *immovable, *seeded])),
         imported=tuple(imported),
+        shared=tuple(
+            dict.fromkeys(
+                each.label for each in whole.variables if each.home or id(each.value) in whole.shared
+            )
+        ),
+        may_return_none=any(map(_may_return_none, per_record)),
         libraries=tuple(sorted(whole.libraries - {"builtins"})),
         trivial=not lifecycle and _is_trivial(running),
         uses_context=bool(lifecycle),
@@ -67,9 +79,44 @@ def read_traits(
     )
 
 
+def _state(running: Reach, whole: Reach, made_in_open: list[type]) -> list[str]:
+    """An object that is made while the job runs is kept only if `open` makes it, or a lazy load."""
+    keeps_objects = any(map(loads_lazily, running.bodies))
+    state = [
+        write.label
+        for body in running.bodies
+        for write in writes(body)
+        if keeps_objects or not write.of_unseen_object
+    ]
+    called = {
+        name for body in running.bodies for code in codes(body.function.__code__) for name in code.co_names
+    }
+    kept = [body for body in whole.bodies if any(body.instance is cls for cls in made_in_open)]
+    return state + [
+        write.label for body in kept if body.function.__name__ in called for write in writes(body)
+    ]
+
+
+def _shared_writes(running: Reach, whole: Reach) -> list[str]:
+    held = [
+        body for body in running.bodies if not whole.shared.isdisjoint([id(body.instance), id(body.function)])
+    ]
+    return [
+        *(write.label for body in whole.bodies for write in writes(body) if write.shared),
+        *(write.label for body in held for write in writes(body) if not write.of_unseen_object),
+    ]
+
+
+def _may_return_none(entry_point: Callable[..., Any]) -> bool:
+    code = getattr(inspect.unwrap(entry_point), "__code__", None)
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)] if code else []
+    after_none = [after for step, (after, _) in itertools.pairwise(steps) if step == ("LOAD_CONST", None)]
+    return ("RETURN_CONST", None) in steps or "RETURN_VALUE" in after_none
+
+
 def _can_be_pickled(value: object) -> bool:
     try:
-        pickle.dumps(value)
+        cloudpickle.dumps(value)
     except Exception:  # Pickling runs the user's code, which may raise anything.
         return False
     return True

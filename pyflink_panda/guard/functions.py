@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jax_model.workload import Partitioning
-from pyflink_panda.graph import PICKLED, Operator
+from jax_model.workload import Kind, Partitioning
+from pyflink_panda.graph import PICKLED, JobGraph, Operator
 from pyflink_panda.guard.limits import Facts, KeepWorkers, Limit, Pin, Tie, hint_flag
 from pyflink_panda.profile.values import Basis
 
@@ -27,8 +27,11 @@ def state_outside_flink(facts: Facts) -> Iterator[Limit]:
 def variables_shared_with_the_script(facts: Facts) -> Iterator[Limit]:
     """In loopback mode a function sees the script's own modules. A worker process has copies."""
     for operator in facts.graph.operators:
-        if operator.function and operator.function.client_bound and not _vouched_stateless(facts, operator):
-            reason = f"shares {_listed(operator.function.client_bound)} with the script"
+        if not operator.function or _vouched_stateless(facts, operator):
+            continue
+        changed = [name for name in facts.profile[operator.id].state if name in operator.function.shared]
+        if shared := tuple(dict.fromkeys([*operator.function.client_bound, *changed])):
+            reason = f"shares {_listed(shared)} with the script"
             lift = (hint_flag(facts.graph, operator.id, "stateless=true"),)
             yield Pin(operator.id, reason, lift)
             yield KeepWorkers(operator.id, reason, lift)
@@ -74,16 +77,25 @@ def guessed_functions(facts: Facts) -> list[Operator]:
 
 def records_that_encoding_would_change(facts: Facts) -> Iterator[Limit]:
     """Fused functions hand each other objects. Apart, each record is encoded as its declared type."""
-    graph = facts.graph
+    for upstream, tie in _fusions(facts.graph):
+        encodes, typed = facts.profile[upstream.id].encodes, upstream.output_type != PICKLED
+        returns_none = upstream.kind is Kind.MAP and upstream.function and upstream.function.may_return_none
+        if encodes is False or (typed and (encodes is None or returns_none)):
+            yield tie
+
+
+def typed_fusions(facts: Facts) -> Iterator[Tie]:
+    """A sample cannot prove that every record fits its type, so these part only if a limit parts them."""
+    return (tie for upstream, tie in _fusions(facts.graph) if upstream.output_type != PICKLED)
+
+
+def _fusions(graph: JobGraph) -> Iterator[tuple[Operator, Tie]]:
     for edge in graph.edges:
         if edge.fusable and graph.deployed(edge) is Partitioning.FORWARD:
-            upstream, encodes = graph[edge.upstream], facts.profile[edge.upstream].encodes
-            if encodes is False or (encodes is None and upstream.output_type != PICKLED):
-                doubt = "does not" if encodes is False else "may not"
-                reason = (
-                    f"the output of {graph.shown_as(upstream.id).name} {doubt} survive encoding as its type"
-                )
-                yield Tie(edge.downstream, edge.upstream, reason)
+            reason = (
+                f"the output of {graph.shown_as(edge.upstream).name} may not survive encoding as its type"
+            )
+            yield graph[edge.upstream], Tie(edge.downstream, edge.upstream, reason)
 
 
 def _vouched_stateless(facts: Facts, operator: Operator) -> bool:

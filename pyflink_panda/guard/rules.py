@@ -1,7 +1,7 @@
 """Every rule. Of two limits on one operator, the plan gives the earlier one's reason."""
 
 from pyflink_panda.guard import functions, order, structure
-from pyflink_panda.guard.limits import Facts, Limit, Rule
+from pyflink_panda.guard.limits import Facts, Limit, Rule, classes_of
 
 RULES: tuple[Rule, ...] = (
     structure.non_parallel_operators,
@@ -28,4 +28,17 @@ RULES: tuple[Rule, ...] = (
 
 
 def limits_of(facts: Facts) -> list[Limit]:
-    return list(dict.fromkeys(limit for rule in RULES for limit in rule(facts)))
+    limits = list(dict.fromkeys(limit for rule in RULES for limit in rule(facts)))
+    classes = classes_of(facts.graph, limits)
+    freedom = {
+        member: (tied.least, tied.most)
+        for tied in classes
+        for member in tied.members
+        if tied.least != tied.most
+    }
+    alike = [
+        tie
+        for tie in functions.typed_fusions(facts)
+        if freedom.get(tie.operator, ()) == freedom.get(tie.other)
+    ]
+    return list(dict.fromkeys([*limits, *alike]))

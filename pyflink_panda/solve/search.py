@@ -3,14 +3,16 @@
 import functools
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-from jax_model.prediction import CostModel, Prediction
+from jax_model.prediction import CostModel, Prediction, Resource
 from jax_model.workload import Layout
 from pyflink_panda.solve.problem import Problem
 from pyflink_panda.solve.program import Program
 from pyflink_panda.solve.tables import GRID, fill
 
 _MOST_ROUNDS = 4
+_GIL_LOAD_WORTH_PROCESSES = 0.6
 _LONGEST_SEARCH_SECONDS = 20
 _GAIN_WORTH_A_CHANGE = 1.1  # For a run. Anything less is inside the model's error.
 
@@ -44,7 +46,18 @@ def best_layout(problem: Problem, model: CostModel) -> Layout:
         )
 
     search.improve(lambda program: program.thriftiest(enough), rank)
-    return min(search.seconds, key=rank)
+    best = min(search.seconds, key=rank)
+
+    # Processes relieve nothing but the GIL. Any other gain that the network sees in them is noise.
+    unmoved = replace(best, workers=problem.as_written.workers)
+    search.score([unmoved])
+    if unmoved in search.seconds and goal.is_met(search.seconds[unmoved]) == goal.is_met(
+        search.seconds[best]
+    ):
+        prediction = search.predictions[unmoved]
+        if prediction.loads[:, Resource.GIL].max() * prediction.throughput < _GIL_LOAD_WORTH_PROCESSES:
+            return unmoved
+    return best
 
 
 class _Search:

@@ -9,11 +9,12 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterable
+from logging.handlers import QueueHandler
 from multiprocessing.connection import Client, Connection
 from typing import Any
 
 from pyflink_panda.functions.digest import digest
-from pyflink_panda.workers.protocol import Channel, Fetch, Home, Surroundings, locate
+from pyflink_panda.workers.protocol import Channel, Fetch, Home, Logged, Surroundings, locate
 
 
 class Script:
@@ -24,6 +25,8 @@ class Script:
         self._lock = threading.RLock()
         self._requests = self._connect(Channel.REQUESTS)
         self._surroundings: Surroundings = self._requests.recv()
+        if self._surroundings.pid == os.getpid():
+            raise RuntimeError("a function meant for a worker process was started in the script's own")
         self._unchecked = dict(self._surroundings.digests)
         self._console_shared = False
         threading.Thread(target=_exit_with, args=(self._connect(Channel.LIFELINE),), daemon=True).start()
@@ -50,6 +53,13 @@ class Script:
         # Beam's threads end with tracebacks when a job does. Those stay in Flink's log.
         sys.excepthook = lambda *error: logging.error("Python worker ended", exc_info=error)
         threading.excepthook = lambda thread: logging.error("Thread ended", exc_info=thread.exc_value)
+
+    def share_loggers(self) -> None:
+        """Replaces the handlers that an import set up here, since the script has those too."""
+        for name, level in self._surroundings.log_levels.items():
+            logging.getLogger(name).setLevel(level)
+        for name in self._surroundings.handled_loggers:
+            logging.getLogger(name).handlers = [_LogForwarder(self, name)]
 
     def adopt_variables(self, homes: Iterable[Home] | None = None) -> None:
         """Takes over the module and class variables that the script changed after their import."""
@@ -92,6 +102,17 @@ def _exit_with(lifeline: Connection) -> None:
     with contextlib.suppress(EOFError, OSError):
         lifeline.recv()
     os._exit(1)
+
+
+class _LogForwarder(QueueHandler):
+    """Its base class makes a record fit to be pickled."""
+
+    def __init__(self, script: Script, logger: str) -> None:
+        logging.Handler.__init__(self)
+        self._script, self._logger = script, logger
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self._script.report(Logged(self._logger, record))
 
 
 class _Forwarder(io.RawIOBase):

@@ -3,6 +3,7 @@
 import atexit
 import codecs
 import contextlib
+import logging
 import os
 import shutil
 import sys
@@ -17,7 +18,7 @@ import cloudpickle
 import psutil
 
 from pyflink_panda.functions.digest import digest
-from pyflink_panda.workers.protocol import Channel, Fetch, Home, Surroundings, locate
+from pyflink_panda.workers.protocol import Channel, Fetch, Home, Logged, Surroundings, locate
 
 _DRAIN_SECONDS = 5
 
@@ -30,7 +31,17 @@ class Link:
 
     def __init__(self, variables: Iterable[Home], on_report: Callable[[Any], None] = lambda _: None) -> None:
         self._on_report = on_report
+        loggers = [
+            each
+            for each in logging.root.manager.loggerDict.copy().values()
+            if isinstance(each, logging.Logger)
+        ]
         self._surroundings = Surroundings(
+            pid=os.getpid(),
+            log_levels={logger.name: logger.level for logger in loggers if logger.level},
+            handled_loggers=[
+                each.name for each in loggers if set(map(type, each.handlers)) - {logging.NullHandler}
+            ],
             import_path=[str(Path(entry).absolute()) for entry in sys.path],
             environment=dict(os.environ),
             working_folder=str(Path.cwd()),
@@ -97,6 +108,10 @@ class Link:
             message = connection.recv()
             if isinstance(message, Fetch):
                 connection.send_bytes(cloudpickle.dumps(getattr(*locate(message.home))))
+            elif isinstance(message, Logged):
+                for handler in logging.getLogger(message.logger).handlers:
+                    if message.record.levelno >= handler.level:
+                        handler.handle(message.record)
             else:
                 self._on_report(message)
 

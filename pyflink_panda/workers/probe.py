@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import psutil
 
-from pyflink_panda.functions.digest import digest
+from pyflink_panda.functions.digest import digest, state_digest
 from pyflink_panda.functions.reach import reach
 from pyflink_panda.workers import effects
 from pyflink_panda.workers.boot import Script
@@ -24,7 +24,7 @@ from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
 T = TypeVar("T")
 
 _MOST_OUTPUTS = 10_000
-_OUTPUTS_INSPECTED = 50
+_OUTPUTS_SIZED = 50
 _REPORT_SECONDS = 0.25
 _LONGEST_CALL_SECONDS, _LONGEST_SETUP_SECONDS = 10, 45
 _LEAST_FREE_BYTES = 256 * 2**20
@@ -210,14 +210,15 @@ class Probe:
             self._outputs[tag] += 1
             if (key := self._reader.key(record)) is not None:
                 self._keys[digest(key)] += 1
-            if not tag and len(self._sizes) < _OUTPUTS_INSPECTED:
+            if not tag:
                 self._encodes = self._encodes is not False and self._reader.survives_encoding(record)
+            if not tag and len(self._sizes) < _OUTPUTS_SIZED:
                 self._sizes.append(_size(record))
 
     def _digests(self) -> dict[str, list[str]]:
         digests: dict[str, list[str]] = {}
         for variable in reach(self._entry_points).variables:
-            digests.setdefault(variable.label, []).append(digest(variable.value))
+            digests.setdefault(variable.label, []).append(state_digest(variable.value))
         return digests
 
 

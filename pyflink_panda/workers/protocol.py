@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import logging
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -19,13 +20,28 @@ class Channel(Enum):
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a function in loopback mode finds around it. `digests` are those of the variables it reads."""
+    """What a function in loopback mode finds around it.
 
+    `digests` are those of the variables it reads. `handled_loggers` have handlers of their own; the root
+    logger's are Flink's in any mode.
+    """
+
+    pid: int
     import_path: list[str]
     environment: dict[str, str]
     working_folder: str
     arguments: list[str]
     digests: dict[Home, str]
+    log_levels: dict[str, int]
+    handled_loggers: list[str]
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A record for the handlers of one of the script's loggers."""
+
+    logger: str
+    record: logging.LogRecord
 
 
 @dataclass(frozen=True)

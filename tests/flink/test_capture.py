@@ -7,6 +7,7 @@ from pyflink.common import Time, Types, WatermarkStrategy
 from pyflink.datastream import CoMapFunction
 from pyflink.datastream.connectors.file_system import FileSource, StreamFormat
 from pyflink.datastream.window import SlidingEventTimeWindows
+from pyflink.table import StreamTableEnvironment
 
 from jax_model.workload import Kind, Partitioning, Window
 from pyflink_panda import hint, scope
@@ -119,6 +120,14 @@ def test_a_text_file_is_counted(env, tmp_path):
     env.from_source(source, WatermarkStrategy.no_watermarks(), "lines").print()
     found = graph_of(env).sources[0].source
     assert (found.origin, found.records) == (Origin.FILES, 3)
+
+
+def test_a_mixed_job_is_declined(env):
+    tables = StreamTableEnvironment.create(env)
+    tables.to_data_stream(tables.from_data_stream(numbers(env, 10))).print()
+    tables.to_data_stream(tables.sql_query("SELECT 1")).print()
+    with pytest.raises(Declined, match="Table or SQL"):
+        capture(env, {})
 
 
 @pytest.mark.parametrize(

@@ -87,25 +87,25 @@ def test_installed_outside_the_checkout(tmp_path, source):
 def test_pyflink_1_20(tmp_path):
     old = ROOT / ".venv-1.20/bin"
     needs(old.exists(), "the environment that `make test` installs")
-    variables = {
-        name: value for name, value in os.environ.items() if not name.startswith(("FLINK_", "PYFLINK_"))
-    }
-    assert run(old / "python", "-c", "import pyflink; print(pyflink.__version__)").stdout.startswith("1.20.")
-    job_in(tmp_path)
-    check_tuned(
-        run(old / "pyflink-panda", "run", "job.py", "200", *TWO_SLOTS, cwd=tmp_path, env=variables), tmp_path
+    assert run(old / "python", "-c", "import pyflink.version as v; print(v.__version__)").stdout.startswith(
+        "1.20."
     )
-    run(old / "pytest", "tests/flink/test_capture.py", "tests/flink/test_tables.py", cwd=ROOT, env=variables)
+    job_in(tmp_path)
+    check_tuned(run(old / "pyflink-panda", "run", "job.py", "200", *TWO_SLOTS, cwd=tmp_path), tmp_path)
+    run(old / "pytest", "tests/flink/test_capture.py", "tests/flink/test_tables.py", cwd=ROOT)
 
 
-@pytest.mark.parametrize("moment", ["pilot", "job"])
+@pytest.mark.parametrize("moment", ["pilot", "processes", "loopback"])
 def test_ctrl_c_leaves_nothing_behind(tmp_path, moment):
     job_in(tmp_path)
-    command = [sys.executable, "job.py", {"pilot": "99999", "job": "100000"}[moment], *TWO_SLOTS]
+    hint = {"processes": "slow.cost=3ms", "loopback": "slow.wait=1s"}.get(moment)
+    hinted = ["--panda-pilot=off", "--panda-hint", hint] if hint else []
+    command = [sys.executable, "job.py", "100000", *TWO_SLOTS, *hinted]
     with (tmp_path / "out").open("w") as out:
         script = psutil.Popen(
             command,
             cwd=tmp_path,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"},
             stdout=out,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
@@ -116,7 +116,7 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path, moment):
     def has_come():
         with contextlib.suppress(psutil.Error):
             started.update(script.children(recursive=True))
-            if moment == "job":
+            if hint:
                 return (tmp_path / "out").stat().st_size > 0
             return any("beam_boot" in " ".join(child.cmdline()) for child in script.children(recursive=True))
 

@@ -2,12 +2,19 @@
 
 import ast
 import json
+import logging
+import operator
 import os
 import sys
+from logging.handlers import BufferingHandler
 
 import pytest
 import user_code
 from harness import environment, numbers, planned, saved_job, write, written
+from pyflink.common import Types, WatermarkStrategy
+from pyflink.datastream.connectors.file_system import FileSink, FileSource
+from pyflink.datastream.formats.csv import CsvBulkWriters, CsvReaderFormat, CsvSchema
+from pyflink.table import DataTypes
 
 from pyflink_panda import auto_parallelism, tuning
 
@@ -63,18 +70,37 @@ def test_keyed_order_and_attribute_state_give_the_records_as_written(env, tmp_pa
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="a second process needs a second core to be worth having")
 def test_python_work_moves_to_processes_that_look_like_the_script(env, tmp_path, capsys, monkeypatch):
+    numbers(env, 1).map(abs)
+    env.execute("an earlier job, in loopback mode")
     monkeypatch.setattr(user_code, "FACTOR", 3)
+    monkeypatch.setattr(user_code, "sign", operator.neg)
+    monkeypatch.setattr(user_code.LOG, "handlers", [log := BufferingHandler(100)])
+    monkeypatch.setattr(user_code.LOG, "level", logging.INFO)
     write(numbers(env, 400).map(user_code.scale_and_tell), tmp_path / "out")
     with auto_parallelism(rate="1M", slots=2, on_error="fail"):
         env.execute_async().get_job_execution_result().result()
 
     values, processes, interpreters, model_loaded = map(set, zip(*records(tmp_path / "out"), strict=True))
-    assert values == {3 * n for n in range(400)}
+    assert values == {-3 * n for n in range(400)}
     assert len(processes - {os.getpid()}) == 2
     assert (interpreters, model_loaded) == ({sys.executable}, {False})
     out, err = capsys.readouterr()
-    assert sorted(out.splitlines()) == ["at 0", "at 100", "at 200", "at 300"]
+    logged = [record.getMessage() for record in log.buffer]
+    assert sorted(out.splitlines()) == sorted(logged) == ["at 0", "at 100", "at 200", "at 300"]
     assert "is out of reach" in err
+
+
+def test_a_job_from_csv_to_csv_at_the_default_parallelism(env, tmp_path):
+    (tmp_path / "in.csv").write_text("".join(f"{n}\n" for n in range(300)))
+    schema = CsvSchema.builder().add_number_column("n", DataTypes.BIGINT()).build()
+    source = FileSource.for_record_stream_format(CsvReaderFormat.for_schema(schema), str(tmp_path / "in.csv"))
+    rows = env.set_parallelism(2).from_source(source.build(), WatermarkStrategy.no_watermarks(), "in")
+    sink = FileSink.for_bulk_format(str(tmp_path / "out"), CsvBulkWriters.for_schema(schema)).build()
+    rows.map(user_code.wait, Types.ROW_NAMED(["n"], [Types.LONG()])).sink_to(sink).name("out")
+    with auto_parallelism(rate="1M", slots=3, save=tmp_path / "plan.json", on_error="fail"):
+        env.execute()
+    assert planned(tmp_path / "plan.json") == {"in": 1, "wait": 3, "out": 2}
+    assert sorted(records(tmp_path / "out")) == list(range(300))
 
 
 def test_a_function_that_fills_the_scripts_list_still_does(env, monkeypatch):

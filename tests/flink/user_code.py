@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import logging
 import os
 import socket
 import sqlite3
@@ -18,6 +19,8 @@ from pyflink.datastream import KeyedProcessFunction, MapFunction, OutputTag, Pro
 from pyflink.datastream.state import ValueStateDescriptor
 
 FACTOR = 1
+LOG = logging.getLogger("job")
+sign = abs
 RESULTS = []
 ODD = OutputTag("odd", Types.LONG())
 
@@ -62,7 +65,8 @@ def scale_and_tell(record):
     spin(0.002)
     if record % 100 == 0:
         print("at", record)
-    return record * FACTOR, os.getpid(), sys.executable, bool({"jax", "cvxpy"} & sys.modules.keys())
+        LOG.info("at %d", record)
+    return sign(record * FACTOR), os.getpid(), sys.executable, bool({"jax", "cvxpy"} & sys.modules.keys())
 
 
 class Number(MapFunction):

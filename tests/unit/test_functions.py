@@ -1,6 +1,8 @@
 """What reading a function's code tells."""
 
+import http.client
 import json
+import random
 import re
 import runpy
 import threading
@@ -8,6 +10,7 @@ import threading
 import numpy as np
 import pytest
 
+from pyflink_panda.functions.digest import state_digest
 from pyflink_panda.functions.traits import read_traits
 
 TOTALS = {}
@@ -84,6 +87,44 @@ def changes_only_its_own(record):
     return json.dumps(words)
 
 
+class Stats:
+    def record(self):
+        self.calls += 1
+
+
+STATS = Stats()
+CLEANERS = {"upper": lambda text: text.upper()}
+
+
+class Event:
+    def normalise(self):
+        self.text = self.text.lower()
+        return self
+
+
+class KeepsAnEvent:
+    def open(self, context):
+        self.event = Event()
+
+    def map(self, record):
+        return self.event.normalise()
+
+
+def bump(counts, key):
+    counts[key] = counts.get(key, 0) + 1
+
+
+def appends_to_each(record):
+    for values in TOTALS.values():
+        values.append(record)
+
+
+def parses_or_gives_up(text):
+    if text.isdigit():
+        return int(text)
+    return None
+
+
 def takes_a_lock(record):
     with LOCK:
         return record
@@ -98,6 +139,10 @@ def takes_a_lock(record):
         (closure_counter(), ("count",)),
         (adds_to_a_global, ("TOTALS",)),
         (remembers_in_a_default, ("seen",)),
+        (lambda record: bump(TOTALS, record), ("TOTALS",)),
+        (appends_to_each, ("TOTALS",)),
+        (lambda record: bump({}, TOTALS), ()),
+        (lambda record: Event().normalise(), ()),
         (LoadsOnce().map, ()),
         (UsesFlinkState().map, ()),
         (changes_only_its_own, ()),
@@ -109,7 +154,15 @@ def test_state(function, state):
 
 @pytest.mark.parametrize(
     ("function", "bound"),
-    [(adds_to_a_global, ("TOTALS",)), (takes_a_lock, ("LOCK",)), (changes_only_its_own, ())],
+    [
+        (adds_to_a_global, ("TOTALS",)),
+        (takes_a_lock, ("LOCK",)),
+        (lambda record: STATS.record(), ("self.calls",)),
+        (Counts().map, ()),
+        (lambda record: Event().normalise(), ()),
+        (lambda record: CLEANERS["upper"](record), ()),
+        (changes_only_its_own, ()),
+    ],
 )
 def test_variables_that_a_worker_process_would_not_share(function, bound):
     assert read_traits([function]).client_bound == bound
@@ -119,6 +172,18 @@ def test_only_a_function_without_loops_or_unknown_calls_is_trivial():
     assert read_traits([lambda line: line.strip().split(",")[0]]).trivial
     assert not read_traits([lambda line: [word for word in line if word]]).trivial
     assert not read_traits([lambda line: print(line)]).trivial
+
+
+def test_an_object_that_open_makes_is_kept():
+    function = KeepsAnEvent()
+    traits = read_traits([function.map], [function.open])
+    assert (traits.state, traits.client_bound) == (("self.text",), ())
+
+
+def test_returning_none():
+    assert read_traits([parses_or_gives_up]).may_return_none
+    assert read_traits([lambda text: int(text) if text else None]).may_return_none
+    assert not read_traits([changes_only_its_own]).may_return_none
 
 
 def test_a_constant_key():
@@ -137,8 +202,20 @@ def test_the_digests_follow_code_and_captured_values_but_not_position():
     assert scaled(2).values == scaled(2).values != scaled(3).values
 
 
-@pytest.mark.parametrize(("seeding", "pinned"), [("random." + "seed(7)", True), ("", False)])
+@pytest.mark.parametrize(
+    ("seeding", "pinned"),
+    [("random." + "seed(7)", True), ("from random import seed; " + "se" + "ed(7)", True), ("", False)],
+)
 def test_the_global_random_generator_is_state_once_it_is_seeded(tmp_path, seeding, pinned):
     (tmp_path / "job.py").write_text(f"import random\n{seeding}\nkeep = lambda _: random.random() < 0.1")
     traits = read_traits([runpy.run_path(str(tmp_path / "job.py"))["keep"]])
     assert bool(traits.state) is bool(traits.client_bound) is pinned
+
+
+def test_using_a_network_client_is_no_change_of_state_but_using_a_generator_is():
+    held = {"client": http.client.HTTPConnection("localhost"), "generator": random.Random(1)}
+    before = state_digest(held)
+    held["client"].putrequest("GET", "/")
+    assert state_digest(held) == before
+    held["generator"].random()
+    assert state_digest(held) != before

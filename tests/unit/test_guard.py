@@ -161,6 +161,9 @@ def test_stateless_lifts_the_pin_but_never_the_order():
 def test_a_variable_shared_with_the_script_keeps_the_workers():
     assert keeps_workers(facts(line(source(), function("a", traits=Traits(client_bound=("RESULTS",))))))
     assert not keeps_workers(facts(line(source(), function("a"))))
+    graph = line(source(), function("a", traits=Traits(shared=("STATS",))))
+    assert keeps_workers(facts(graph, report("a", state=("STATS",))))
+    assert not keeps_workers(facts(graph, report("a", state=("self.own",))))
 
 
 def test_a_function_that_failed_in_the_pilot_stays_in_its_process():
@@ -189,9 +192,16 @@ def test_a_job_of_which_nothing_is_known_stays_whole():
 
 def test_functions_stay_fused_if_encoding_would_change_their_records():
     graph = line(source(), function("a", output_type="Float"), function("b"), sink())
-    assert class_of(facts(graph, report("a", encodes=False)), "a").members == ("a", "b")
-    assert class_of(facts(graph, report("a", encodes=None)), "a").members == ("a", "b")
-    assert class_of(facts(graph, report("a", encodes=True)), "a").members == ("a",)
+    assert class_of(facts(graph), "a").members == ("a", "b")
+
+    def before_a_pin(encodes, **traits):
+        typed = function("a", output_type="Float", traits=Traits(**traits))
+        return free(
+            facts(line(source(), typed, function("b", pinned_by_user=True)), report("a", encodes=encodes))
+        )
+
+    assert before_a_pin(False) == before_a_pin(None) == before_a_pin(True, may_return_none=True) == set()
+    assert before_a_pin(True) == {"a"}
 
 
 @pytest.mark.parametrize(
