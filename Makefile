@@ -32,6 +32,7 @@ differential: java .venv/installed
 
 benchmark: java .venv/installed
 	$(BIN)/python benchmarks/speedup.py
+	$(BIN)/python benchmarks/overhead.py
 
 weights: .venv/installed
 	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz

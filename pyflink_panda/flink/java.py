@@ -22,8 +22,15 @@ def flink_class(name: str) -> Java:
     return java_class("org.apache.flink." + name)
 
 
+def full_class_name(value: Java) -> str:
+    known = vars(value)  # Kept on the proxy.
+    if "_class_name" not in known:
+        known["_class_name"] = value.getClass().getName()
+    return str(known["_class_name"])
+
+
 def class_name(value: Java) -> str:
-    return str(value.getClass().getSimpleName())
+    return full_class_name(value).replace("$", ".").rpartition(".")[2]
 
 
 def items(collection: Java) -> list[Java]:
@@ -39,27 +46,26 @@ def java_list(values: list[Java]) -> Java:
     return result
 
 
-_fields: dict[str, dict[str, Java]] = {}
+_fields: dict[tuple[str, str], Java | None] = {}
 
 
-def fields_of(value: Java) -> dict[str, Java]:
-    """The value's fields by name, private and inherited ones too."""
-    cls = value.getClass()
-    name = cls.getName()
-    if name not in _fields:
-        found: dict[str, Java] = {}
-        while cls is not None:
-            found = {field.getName(): field for field in cls.getDeclaredFields()} | found
-            cls = cls.getSuperclass()
-        _fields[name] = found
-    return _fields[name]
+def _find_field(value: Java, name: str) -> Java | None:
+    """Private and inherited ones too. Every question to the JVM is a round trip, so none is asked twice."""
+    key = (full_class_name(value), name)
+    if key not in _fields:
+        reflection = java_class("org.apache.commons.lang3.reflect.FieldUtils")
+        _fields[key] = reflection.getField(value.getClass(), name, True)
+    return _fields[key]
+
+
+def has_field(value: Java, name: str) -> bool:
+    return _find_field(value, name) is not None
 
 
 def _field(value: Java, name: str) -> Java:
-    field = fields_of(value).get(name)
+    field = _find_field(value, name)
     if field is None:
         raise TuningError(f"this Flink's {class_name(value)} has no field {name}")
-    field.setAccessible(True)
     return field
 
 
@@ -92,12 +98,7 @@ def _kryo() -> Java:
 def shallow_copy(value: Java, **changed_fields: Java) -> Java:
     """Transformations are neither cloneable nor serializable; the Kryo that Flink ships copies anything."""
     copy = _kryo().copyShallow(value)
+    vars(copy)["_class_name"] = full_class_name(value)
     for name, content in changed_fields.items():
         set_field(copy, name, content)
     return copy
-
-
-def jvm_pid() -> int:
-    return int(
-        java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getName().split("@")[0]
-    )

@@ -7,9 +7,9 @@ from pathlib import Path
 from pyflink_panda.flink.java import (
     Java,
     class_name,
-    fields_of,
     flink_class,
     get_field,
+    has_field,
     items,
     java_class,
     shallow_copy,
@@ -104,7 +104,7 @@ def _count_lines(source: Java, splits: list[Java], total_bytes: int) -> int | No
     """Exact for small local text files, and scaled up from their first bytes for large ones."""
     reader = get_field(source, "readerFormat")
     if (
-        "streamFormat" not in fields_of(reader)
+        not has_field(reader, "streamFormat")
         or class_name(get_field(reader, "streamFormat")) not in _LINE_FORMATS
     ):
         return None

@@ -1,5 +1,6 @@
 """Flink's graph of transformations, and copies of it that can be changed and generated freely."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -8,9 +9,10 @@ from pyflink_panda.errors import Declined
 from pyflink_panda.flink.java import (
     Java,
     class_name,
-    fields_of,
     flink_class,
+    full_class_name,
     get_field,
+    has_field,
     items,
     java_class,
     java_list,
@@ -50,26 +52,26 @@ class Node:
     def is_broadcast(self) -> bool:
         return self.type in _BROADCAST
 
-    @property
+    @functools.cached_property
     def operator(self) -> Java | None:
-        if "operatorFactory" not in fields_of(self.java):
+        if not has_field(self.java, "operatorFactory"):
             return None
         factory = self.java.getOperatorFactory()
-        return factory.getOperator() if "operator" in fields_of(factory) else None
+        return factory.getOperator() if has_field(factory, "operator") else None
 
     @property
     def user_function(self) -> str:
         """The class of a JVM operator's function, or nothing."""
         operator = self.operator
-        has_one = operator is not None and "userFunction" in fields_of(operator)
+        has_one = operator is not None and has_field(operator, "userFunction")
         return class_name(get_field(operator, "userFunction")) if has_one else ""
 
     @property
     def is_table_operator(self) -> bool:
-        if "operatorFactory" not in fields_of(self.java):
+        if not has_field(self.java, "operatorFactory"):
             return False
         made_by = self.operator or self.java.getOperatorFactory()
-        return str(made_by.getClass().getName()).startswith("org.apache.flink.table.")
+        return full_class_name(made_by).startswith("org.apache.flink.table.")
 
     @property
     def function_info(self) -> Java | None:
@@ -77,12 +79,12 @@ class Node:
         if self.is_broadcast:
             return self.java.getDataStreamPythonFunctionInfo()
         operator = self.operator
-        is_python = operator is not None and "pythonFunctionInfo" in fields_of(operator)
+        is_python = operator is not None and has_field(operator, "pythonFunctionInfo")
         return get_field(operator, "pythonFunctionInfo") if is_python else None
 
     @property
     def chaining_strategy(self) -> str:
-        holder = self.java.getOperatorFactory() if "operatorFactory" in fields_of(self.java) else self.java
+        holder = self.java.getOperatorFactory() if has_field(self.java, "operatorFactory") else self.java
         strategy = holder.getChainingStrategy() if "getChainingStrategy" in dir(holder) else None
         return "ALWAYS" if strategy is None else str(strategy.name())
 
@@ -168,17 +170,15 @@ class Transformations:
 
 def _copied(node: Node, copies: Mapping[int, Node]) -> Java:
     original = node.java
-    fields = fields_of(original)
-    changed = {
-        name: copies[get_field(original, name).getId()].java for name in _INPUT_FIELDS if name in fields
-    }
-    if "inputs" in fields:
+    inputs = {name: get_field(original, name) for name in _INPUT_FIELDS if has_field(original, name)}
+    changed = {name: copies[each.getId()].java for name, each in inputs.items()}
+    if has_field(original, "inputs"):
         changed["inputs"] = java_list([copies[at].java for at in node.inputs])
     elif len(changed) != len(node.inputs) or node.type == "CacheTransformation":
         raise Declined(f"PANDA cannot copy a {node.type}")
-    if "inputStream" in fields:  # Sink V2 expands from this stream, not from its input.
+    if has_field(original, "inputStream"):  # Sink V2 expands from this stream, not from its input.
         changed["inputStream"] = shallow_copy(original.getInputStream(), transformation=changed["input"])
-    if "predecessorsCache" in fields:
+    if has_field(original, "predecessorsCache"):
         changed["predecessorsCache"] = java_class("java.util.HashMap")()
     memory_uses = java_class("java.util.HashSet")()
     memory_uses.addAll(get_field(original, "managedMemorySlotScopeUseCases"))

@@ -9,20 +9,9 @@ from pyflink_panda.functions.reach import Reach, attributes, codes
 
 # Packages whose objects change with each use, although no result depends on that.
 _CLIENTS = frozenset(
-    {
-        "aiohttp",
-        "boto3",
-        "botocore",
-        "cassandra",
-        "elasticsearch",
-        "grpc",
-        "http",
-        "httpcore",
-        "httpx",
-        "kafka",
-    }
-    | {"logging", "mysql", "psycopg", "psycopg2", "pymongo", "pymysql", "redis", "requests", "socket", "ssl"}
-    | {"kafka", "sqlalchemy", "urllib", "urllib3"}
+    {"aiohttp", "boto3", "botocore", "cassandra", "elasticsearch", "grpc", "http", "httpcore", "httpx"}
+    | {"kafka", "logging", "mysql", "psycopg", "psycopg2", "pymongo", "pymysql", "redis", "requests"}
+    | {"socket", "sqlalchemy", "ssl", "urllib", "urllib3"}
 )
 
 

@@ -1,0 +1,56 @@
+"""Times what PANDA adds before a job is submitted: on ten records, and with a saved plan."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+REPEATS = 7
+MAKE_A_PLAN = ["--panda-pilot=off", "--panda-hint=abs.wait=5s", "--panda-slots=2", "--panda-save=plan.json"]
+CASES = {"as written": [], "ten records": ["--auto-parallelism"], "saved plan": ["--panda-apply=plan.json"]}
+
+
+def job() -> None:
+    """Seven operators. It writes down how long it took from PANDA's import to the job's submission."""
+    from pyflink.common import Types
+    from pyflink.datastream import StreamExecutionEnvironment
+
+    env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(1)
+    numbers = (
+        env.from_collection(range(10), Types.LONG()).map(abs).map(lambda n: n + 1).filter(lambda n: n > 0)
+    )
+    numbers.key_by(lambda n: n % 3).map(lambda n: n * 2).map(str).print()
+    start = time.monotonic()
+    if sys.argv[2:]:
+        import pyflink_panda  # noqa: F401
+    submitted = env.execute_async()
+    Path("seconds").write_text(str(time.monotonic() - start))
+    submitted.get_job_execution_result().result()
+
+
+def seconds(flags: list[str], folder: str) -> float:
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [sys.executable, Path(__file__).resolve(), "job", *flags]
+    subprocess.run(
+        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, timeout=120, check=True
+    )
+    return float(Path(folder, "seconds").read_text())
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds(MAKE_A_PLAN, folder)
+        rounds = [{case: seconds(flags, folder) for case, flags in CASES.items()} for _ in range(REPEATS)]
+    for case in CASES:
+        added = [each[case] - each["as written"] for each in rounds]
+        print(
+            f"{case:<12} {statistics.median(each[case] for each in rounds):.2f} s, "
+            f"adds {statistics.median(added):.2f} s ({min(added):.2f} to {max(added):.2f})"
+        )
+
+
+if __name__ == "__main__":
+    job() if sys.argv[1:2] == ["job"] else main()
