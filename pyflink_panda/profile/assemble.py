@@ -8,7 +8,7 @@ from pyflink_panda.graph import JobGraph, Operator
 from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.values import Basis, OperatorProfile, Profile
-from pyflink_panda.workers.report import ABOUT_TO_ACT, MAIN_OUTPUT, UNGUARDED, Report
+from pyflink_panda.workers.report import ABOUT_TO_ACT, MAIN_OUTPUT, UNGUARDED, Report, distinct_keys
 
 _HOT_KEYS = 32
 _UNKNOWN_KEYS = Keys(1000)
@@ -77,11 +77,9 @@ def _keys(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) ->
     counts = max(seen, key=sum, default=())
     if not counts:
         return _UNKNOWN_KEYS
-    # Chao's estimate: keys seen once or twice tell how many were not seen at all.
-    once, twice = counts.count(1), counts.count(2)
-    unseen = once * (once - 1) // (2 * (twice + 1))
-    hot = [count for count in counts[:_HOT_KEYS] if count > 1 or not unseen]
-    return Keys(len(counts) + unseen, tuple(count / sum(counts) for count in hot))
+    distinct = distinct_keys(counts)
+    hot = [count for count in counts[:_HOT_KEYS] if count > 1 or distinct == len(counts)]
+    return Keys(distinct, tuple(count / sum(counts) for count in hot))
 
 
 def _hinted(found: OperatorProfile, operator: Operator) -> OperatorProfile:

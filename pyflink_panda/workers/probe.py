@@ -19,7 +19,8 @@ from pyflink_panda.functions.reach import reach
 from pyflink_panda.workers import effects
 from pyflink_panda.workers.boot import Script
 from pyflink_panda.workers.report import ABOUT_TO_ACT, Assignment, Report
-from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
+from pyflink_panda.workers.stopwatch import GilProbe
+from pyflink_panda.workers.timing import Timing
 
 T = TypeVar("T")
 
@@ -81,7 +82,7 @@ class Probe:
 
     def __init__(self, bench: Bench, assignment: Assignment, records: Records) -> None:
         self._bench, self._assignment, self._reader = bench, assignment, records
-        self._first, self._rest = Stopwatch(), Stopwatch()
+        self._timing = Timing()
         self._records = 0
         self._outputs: Counter[str] = Counter()
         self._keys: Counter[str] = Counter()
@@ -121,16 +122,18 @@ class Probe:
                 self._memory_bytes += max(psutil.Process().memory_info().rss - memory, 0)
         return result
 
-    def call(self, step: Callable[[], Iterable[Any] | None], is_record: bool = True) -> list[Any]:
-        """Runs a record or a timer. A timer's time and output are charged to the records that set it."""
+    def call(
+        self, step: Callable[[], Iterable[Any] | None], is_record: bool = True, key: object = None
+    ) -> list[Any]:
+        """Runs a record, with its key if it has one, or a timer."""
         allowance = self._assignment.budget_seconds * (1 if is_record else 2)
-        out_of_time = self._rest.elapsed_seconds > allowance or self._outputs.total() > _MOST_OUTPUTS
+        out_of_time = self._timing.elapsed_seconds > allowance or self._outputs.total() > _MOST_OUTPUTS
         outputs: list[Any] = []
         if self._stopped or out_of_time:
             return outputs
         with self._running():
-            # The first call is timed apart: it loads what the function loads lazily.
-            with (self._rest if self._records else self._first).timing(self._bench.gil):
+            watch = self._timing.watch_for(is_record, None if key is None else digest(key))
+            with watch.timing(self._bench.gil):
                 outputs = list(itertools.islice(step() or (), _MOST_OUTPUTS))
             self._records += is_record
             if len(outputs) == _MOST_OUTPUTS:
@@ -163,19 +166,18 @@ class Probe:
         return True
 
     def send_report(self, abandoned: bool = False) -> None:
-        watch, timed = (self._rest, self._records - 1) if self._records > 1 else (self._first, 1)
-        first_surplus = max(self._first.wall_seconds - watch.wall_seconds / timed, 0)
+        wall_seconds, cpu_seconds, gil_seconds = self._timing.per_record
         with self._reporting:
             self._bench.script.report(
                 Report(
                     operator_id=self._assignment.operator_id,
                     records=self._records,
                     outputs=dict(self._outputs),
-                    wall_seconds=watch.wall_seconds / timed,
-                    cpu_seconds=watch.cpu_seconds / timed,
-                    gil_seconds=watch.gil_seconds / timed,
+                    wall_seconds=wall_seconds,
+                    cpu_seconds=cpu_seconds,
+                    gil_seconds=gil_seconds,
                     output_bytes=sum(self._sizes) / max(len(self._sizes), 1),
-                    setup_seconds=self._setup_seconds + first_surplus,
+                    setup_seconds=self._setup_seconds + self._timing.warm_up_seconds,
                     memory_bytes=self._memory_bytes,
                     key_counts=tuple(sorted(self._keys.values(), reverse=True)),
                     state=self._state,

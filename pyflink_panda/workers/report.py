@@ -46,3 +46,9 @@ class Report:
     acts_on_import: bool = False
     abandoned: bool = False
     finished: bool = False
+
+
+def distinct_keys(counts: tuple[int, ...]) -> int:
+    """Chao's estimate: keys seen once or twice tell how many were not seen at all."""
+    once, twice = counts.count(1), counts.count(2)
+    return len(counts) + once * (once - 1) // (2 * (twice + 1))

@@ -1,0 +1,30 @@
+import pytest
+
+from pyflink_panda.workers.timing import Timing
+
+
+def timed(calls):
+    """Each call is a key and its seconds. They are written into the watches, and not measured."""
+    timing = Timing()
+    for key, seconds in calls:
+        watch = timing.watch_for(key != "timer", key)
+        watch.calls += 1
+        watch.wall_seconds += seconds
+    return timing
+
+
+def test_the_first_call_is_set_up():
+    timing = timed([(None, 5), (None, 1), (None, 3)])
+    assert (timing.per_record[0], timing.warm_up_seconds) == (2, 3)
+    assert timed([(None, 5)]).per_record[0] == 5
+
+
+def test_fetching_state_counts_only_if_new_keys_keep_coming():
+    few = [(str(key), 10) for key in range(100)] + [(str(key), 1) for key in range(100)] * 3
+    endless = [(str(key), 10) for key in range(101)] + [("0", 1)] * 99
+    assert timed(few).per_record[0] == pytest.approx(1)
+    assert timed(endless).per_record[0] == pytest.approx(5.5)
+
+
+def test_timers_are_charged_to_the_records():
+    assert timed([(None, 1)] * 4 + [("timer", 8)]).per_record[0] == pytest.approx(3)
