@@ -7,7 +7,9 @@ BIN = .venv/bin
 # PyFlink 1.20 has no build for Python 3.12. There, its smoke test is skipped.
 OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
 
-.PHONY: demo test test-unit lint differential benchmark weights java python
+.PHONY: install demo test test-unit lint differential benchmark weights java python
+
+install: .venv/installed $(OLD_FLINK)
 
 demo: java .venv/installed
 	@echo "As written; this takes about two minutes:"
@@ -15,7 +17,7 @@ demo: java .venv/installed
 	@echo "With PANDA:"
 	@$(BIN)/pyflink-panda run examples/enrichment.py > /dev/null
 
-test: java .venv/installed $(OLD_FLINK)
+test: java install
 	$(BIN)/pytest
 
 test-unit: .venv/installed

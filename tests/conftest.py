@@ -11,6 +11,8 @@ def variables(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        # The tests' JVMs are short-lived: their optimising compiler would cost more than it gives.
+        patch.setenv("JVM_ARGS", "-XX:TieredStopAtLevel=1")
         for name in [name for name in os.environ if name.startswith("PANDA_")]:
             patch.delenv(name)
         yield dict(os.environ)

@@ -27,18 +27,17 @@ RULES: tuple[Rule, ...] = (
 )
 
 
+def required_limits(facts: Facts) -> list[Limit]:
+    """What any layout must keep, a saved one too."""
+    return list(dict.fromkeys(limit for rule in RULES for limit in rule(facts)))
+
+
 def limits_of(facts: Facts) -> list[Limit]:
-    limits = list(dict.fromkeys(limit for rule in RULES for limit in rule(facts)))
-    classes = classes_of(facts.graph, limits)
-    freedom = {
-        member: (tied.least, tied.most)
-        for tied in classes
-        for member in tied.members
-        if tied.least != tied.most
-    }
+    """What a new plan keeps: also the ties that are only prudent, where they hold neither end back."""
+    limits = required_limits(facts)
+    free = [tied for tied in classes_of(facts.graph, limits) if tied.least != tied.most]
+    bounds = {member: (tied.least, tied.most) for tied in free for member in tied.members}
     alike = [
-        tie
-        for tie in functions.typed_fusions(facts)
-        if freedom.get(tie.operator, ()) == freedom.get(tie.other)
+        tie for tie in functions.typed_fusions(facts) if bounds.get(tie.operator, ()) == bounds.get(tie.other)
     ]
     return list(dict.fromkeys([*limits, *alike]))

@@ -10,7 +10,7 @@ from pyflink_panda.errors import TuningError
 from pyflink_panda.explain import units
 from pyflink_panda.graph import JobGraph
 from pyflink_panda.guard.limits import Facts, breaks
-from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.guard.rules import required_limits
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.values import OperatorProfile
 from pyflink_panda.replay.reading import SavedJob, read_plans
@@ -89,7 +89,7 @@ def _objections(graph: JobGraph, job: SavedJob, layout: Layout, options: Options
         operator.id: found.get(operator.id, OperatorProfile(encodes=True)) for operator in graph.operators
     }
     # With the pilot off, the guard does not object to costs that were never measured.
-    limits = limits_of(Facts(graph, profile, options._replace(pilot="off")))
+    limits = required_limits(Facts(graph, profile, options._replace(pilot="off")))
     broken = [limit for limit in limits if breaks(graph, layout, limit)]
     objections = list(
         dict.fromkeys(f"{graph.shown_as(limit.operator).name}: {limit.reason}" for limit in broken)

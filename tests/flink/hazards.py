@@ -5,7 +5,13 @@ import random
 import time
 
 from pyflink.common import Types
-from pyflink.datastream import BroadcastProcessFunction, FilterFunction, KeyedProcessFunction, MapFunction
+from pyflink.datastream import (
+    AsyncFunction,
+    BroadcastProcessFunction,
+    FilterFunction,
+    KeyedProcessFunction,
+    MapFunction,
+)
 from pyflink.datastream.state import ValueStateDescriptor
 
 
@@ -102,6 +108,11 @@ class Rises(KeyedProcessFunction):
 
     def on_timer(self, timestamp, context):
         yield timestamp
+
+
+class Echo(AsyncFunction):
+    async def async_invoke(self, record):
+        return [record]
 
 
 def dawdle_at_first(record):

@@ -1,5 +1,6 @@
 """One pilot, of a job with a branch for each thing to be seen."""
 
+import importlib
 import socket
 from types import SimpleNamespace
 
@@ -34,15 +35,17 @@ def pilot(tmp_path_factory):
     stream.map(hint(lambda _, path=str(allowed): user_code.write_a_file(path), pilot="live")).name(
         "live"
     ).print()
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    modules = tmp_path_factory.mktemp("modules")
+    (modules / "noisy.py").write_text("open(__file__ + '.log', 'a').write('x')\ndef quiet(n): return n")
+    with socket.create_server(("127.0.0.1", 0)) as server, pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(modules)
+        stream.map(importlib.import_module("noisy").quiet).print()
         port = server.getsockname()[1]
         stream.map(lambda _: port).map(user_code.connect).print()
         captured = capture(env, {})
         profile, _ = measure(captured, Options())
         by_name = {operator.name: profile[operator.id] for operator in captured.graph.operators}
-        yield SimpleNamespace(
-            of=by_name, profile=profile, captured=captured, folder=folder, allowed=allowed, server=server
-        )
+        yield SimpleNamespace(of=by_name, modules=modules, folder=folder, allowed=allowed, server=server)
 
 
 def test_the_three_times_tell_waiting_from_python_from_native_work(pilot):
@@ -78,6 +81,11 @@ def test_a_function_that_would_act_is_stopped_with_what_follows_it(pilot, effect
     assert (
         pilot.of[f"after {effect}"].unmeasured_because == f"it comes after {effect}, which the pilot stopped"
     )
+
+
+def test_an_import_that_acts_is_stopped_too(pilot):
+    assert (pilot.of["quiet"].acts_on_import, pilot.of["write_a_file"].acts_on_import) == (True, False)
+    assert (pilot.modules / "noisy.py.log").read_text() == "x"
 
 
 def test_a_connection_is_named_as_one(pilot):

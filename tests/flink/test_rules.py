@@ -5,22 +5,31 @@ written, as wide as the guard allows, and with every such operator widened again
 """
 
 import shutil
+import time
 from types import SimpleNamespace
 
 import hazards
 import pytest
-from harness import environment, numbers, write, written
+from harness import environment, numbers, saved_job, write, written
 from layouts import classes_for, execute, laid_out, within
-from pyflink.common import Time, Types, WatermarkStrategy
+from pyflink.common import Duration, Time, Types, WatermarkStrategy
+from pyflink.datastream import AsyncDataStream, DataStream
+from pyflink.datastream.connectors.file_system import FileSource, StreamFormat
 from pyflink.datastream.state import MapStateDescriptor
 from pyflink.datastream.window import TumblingEventTimeWindows
 from user_code import Trail, ValueAsTime
 
+from pyflink_panda import auto_parallelism
+from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import capture
+from pyflink_panda.flink.generation import java_environment
+from pyflink_panda.flink.java import flink_class
+from pyflink_panda.flink.jobs import running
 from pyflink_panda.measuring import measure
 from pyflink_panda.options.table import Options
 
 WIDE = 3
+WATERMARKS = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(ValueAsTime())
 
 
 def same(stream, name):
@@ -28,8 +37,7 @@ def same(stream, name):
 
 
 def in_event_time(stream):
-    watermarks = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(ValueAsTime())
-    return stream.assign_timestamps_and_watermarks(watermarks).key_by(lambda n: n % 4)
+    return stream.assign_timestamps_and_watermarks(WATERMARKS).key_by(lambda n: n % 4)
 
 
 def with_rules(stream, name):
@@ -179,3 +187,42 @@ def pointless():
 @pytest.mark.parametrize("case", POINTLESS)
 def test_an_operator_whose_copies_could_be_idle_stays_at_one(pointless, case):
     assert pointless[case] == 1
+
+
+def test_unknown_and_async_operators_stay_and_the_plan_says_so(env, tmp_path):
+    stream = numbers(env, 500).rebalance()
+    operator = flink_class("streaming.api.operators.StreamFilter")(None)
+    DataStream(stream._j_data_stream.transform("java", stream._j_data_stream.getType(), operator)).print()
+    AsyncDataStream.unordered_wait(stream, hazards.Echo(), Time.seconds(5), 10, Types.LONG()).print()
+    with pytest.raises(SystemExit), auto_parallelism(dry_run=True, order="any", save=tmp_path / "plan.json"):
+        env.execute()
+    reasons = {each["name"]: each["reason"] for each in saved_job(tmp_path / "plan.json")["operators"]}
+    assert reasons["java"] == "PANDA does not know this kind of operator"
+    assert reasons["Echo"] == "an async function's capacity counts for each subtask"
+
+
+def test_a_source_subtask_with_no_split_keeps_windows_from_firing(tmp_path):
+    """Both branches watch one file. The second has its source and watermarks widened, against the guard."""
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/numbers").write_text("".join(f"{n}\n" for n in range(100)))
+    env = environment({"execution.checkpointing.interval": "200 ms", "python.fn-execution.bundle.time": "50"})
+    files = FileSource.for_record_stream_format(StreamFormat.text_line_format(), str(tmp_path / "in"))
+    source = files.monitor_continuously(Duration.of_seconds(1)).build()
+    for name in ("guarded", "widened"):
+        parsed = env.from_source(source, WatermarkStrategy.no_watermarks(), name).map(int).name(name)
+        timed = parsed.assign_timestamps_and_watermarks(WATERMARKS).name(name).key_by(lambda n: n % 4)
+        write(timed.window(TumblingEventTimeWindows.of(Time.milliseconds(20))).reduce(max), tmp_path / name)
+        write(timed.map(abs), tmp_path / f"{name} records")
+    captured = capture(env, {})
+    graph = captured.graph
+    classes = classes_for(captured, order="any")
+    assert [tied.most for tied in classes if graph[tied.members[0]].source] == [1, 1]
+
+    with (
+        applied(captured, laid_out(graph, "parallelism", widened=2)) as generated,
+        running(java_environment(env), generated.stream_graph),
+    ):
+        while len(written(tmp_path / "guarded")) < 16 or len(written(tmp_path / "widened records")) < 100:
+            time.sleep(0.1)
+        time.sleep(2)
+    assert written(tmp_path / "widened") == []

@@ -145,3 +145,11 @@ def test_a_bad_file_is_refused_with_its_cause(path, content, message):
 def test_with_a_saved_plan_a_failure_stops_the_job_unless_told_otherwise(path):
     assert combine({"apply": path}).on_error == "fail"
     assert combine({"on_error": "run"}, {"apply": path}).on_error == "run"
+
+
+def test_a_plan_that_parts_a_typed_function_from_an_unmeasured_one_applies(tmp_path):
+    graph = line(source(), function("score", output_type="String"), function("post"))
+    plan = planned(facts(graph, report("score", 0.002), report("post", stopped="was about to write a file")))
+    save_plan(tmp_path / "plan.json", None, plan)
+    assert plan.layout.parallelism[1] > plan.layout.parallelism[2]
+    assert applied(tmp_path / "plan.json", graph).layout == plan.layout
