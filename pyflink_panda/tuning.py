@@ -82,9 +82,10 @@ def _publish(plan: Plan | Replay, options: Options, job_name: str | None) -> Non
 def _give_up(error: Exception, options: Options) -> None:
     first_line = next(iter(str(error).strip().splitlines()), "")
     cause = first_line if isinstance(error, TuningError) else f"{type(error).__name__}: {first_line}"
-    if options.on_error == "fail":
-        raise TuningError(f"PANDA could not tune the job: {cause}") from error
+    if options.on_error == "run" and not options.dry_run:
+        say(f"warning: tuning failed, so the job runs as written: {cause}")
+        return
+    say(f"error: {cause}")  # The script may swallow the exception.
     if options.dry_run:
-        say(f"error: no plan could be made: {cause}")
         raise SystemExit(1)
-    say(f"warning: tuning failed, so the job runs as written: {cause}")
+    raise TuningError(f"PANDA could not tune the job: {cause}") from error

@@ -37,7 +37,7 @@ def limits_of(facts: Facts) -> list[Limit]:
     limits = required_limits(facts)
     free = [tied for tied in classes_of(facts.graph, limits) if tied.least != tied.most]
     bounds = {member: (tied.least, tied.most) for tied in free for member in tied.members}
-    alike = [
-        tie for tie in functions.typed_fusions(facts) if bounds.get(tie.operator, ()) == bounds.get(tie.other)
+    prudent = functions.typed_fusions(facts)
+    alike = [tie for tie in prudent if bounds.get(tie.operator, ()) == bounds.get(tie.other)
     ]
     return list(dict.fromkeys([*limits, *alike]))
