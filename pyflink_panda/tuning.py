@@ -42,7 +42,7 @@ def tuned(
         except OptionError:
             raise
         except Declined as reason:
-            say(f"the job is left as written: {reason}")
+            say(f"the job is left as written{', and no plan is saved' * bool(options.save)}: {reason}")
         except Exception as error:
             stream_graph = None
             stack.close()

@@ -54,6 +54,7 @@ def _for_applying(facts: Facts, operator_id: str) -> dict[str, Any]:
     found = {
         "state": [variable for part in parts for variable in part.state],
         "crashed": any(part.crashed for part in parts),
+        "harmless": facts.profile[operator_id].harmless,
         "acts_on_import": any(part.acts_on_import for part in parts),
     }
     pilot = {key: value for key, value in found.items() if value}

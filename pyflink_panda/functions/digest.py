@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+import sys
 from types import CodeType, FunctionType, ModuleType
 
 from pyflink_panda.functions.reach import Reach, attributes, codes
@@ -13,6 +14,9 @@ _CLIENTS = frozenset(
     | {"kafka", "logging", "mysql", "psycopg", "psycopg2", "pymongo", "pymysql", "redis", "requests"}
     | {"socket", "sqlalchemy", "ssl", "urllib", "urllib3"}
 )
+
+
+_OWN_GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}  # Behind the modules' functions.
 
 
 class _Canonical(pickle.Pickler):
@@ -28,6 +32,8 @@ class _Canonical(pickle.Pickler):
         if isinstance(value, type | FunctionType):
             return f"{value.__module__}.{value.__qualname__}"
         module = str(type(value).__module__)
+        if module in _OWN_GENERATORS and value is getattr(sys.modules[module], _OWN_GENERATORS[module], None):
+            return "each process has its own"
         if (
             module.startswith(("pyflink.fn_execution", "apache_beam"))
             or module.partition(".")[0] in self.opaque

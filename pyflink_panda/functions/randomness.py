@@ -1,12 +1,10 @@
 """Finds functions that draw from a process-wide random generator which the job has seeded."""
 
-import linecache
-import re
+import ast
 import sys
 
 from pyflink_panda.functions.reach import Reach, codes
-
-_SEEDING = re.compile(r"^[^#\n]*(?:\brandom\.|(?<![\w.]))seed\(\s*[^)\s]", re.MULTILINE)
+from pyflink_panda.functions.syntax import nodes_of
 
 
 def draws_seeded_numbers(reached: Reach) -> bool:
@@ -15,4 +13,9 @@ def draws_seeded_numbers(reached: Reach) -> bool:
     if "random" not in reached.libraries and not any("random" in code.co_names for code in own):
         return False
     files = {code.co_filename for code in own} | {getattr(sys.modules["__main__"], "__file__", "")}
-    return any(_SEEDING.search("".join(linecache.getlines(file))) for file in files)
+    return any(_seeds(node) for file in files for node in nodes_of(file))
+
+
+def _seeds(node: ast.AST) -> bool:
+    called = ast.unparse(node.func) if isinstance(node, ast.Call) and (node.args or node.keywords) else ""
+    return called == "seed" or f".{called}".endswith(".random.seed")

@@ -235,7 +235,11 @@ class _Walk:
     def _variable(
         self, label: str, value: object, home: tuple[str, str] | None = None, instance: object = None
     ) -> None:
-        if home or not _is_code(value):  # The script may point a module's name at another function.
+        # The script may point a module's name at another function, and a bound method holds its object.
+        is_bound = inspect.isroutine(value) and not isinstance(
+            getattr(value, "__self__", None), ModuleType | type | None
+        )
+        if home or is_bound or not _is_code(value):
             self.found.variables.append(Variable(label, value, home))
         self.visit(value, instance)
 

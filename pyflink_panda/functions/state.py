@@ -23,6 +23,7 @@ _MUTATING_METHODS = frozenset(
     {"add", "append", "appendleft", "clear", "difference_update", "discard", "extend", "extendleft", "insert"}
     | {"move_to_end", "pop", "popitem", "popleft", "remove", "rotate", "setdefault", "subtract", "update"}
     | {"fit", "learn_one", "partial_fit", "put_nowait", "reverse", "sort", "intersection_update"}
+    | {"choice", "choices", "gauss", "integers", "normal", "randint", "random", "randrange", "uniform"}
 )
 _MUTATING_FUNCTIONS = frozenset(
     {"heappop", "heappush", "heappushpop", "heapreplace", "insort", "next", "setattr", "shuffle"}

@@ -12,8 +12,10 @@ def definition_of(code: CodeType) -> Definition | None:
     """None when the source is gone, or no longer matches the code."""
     candidates = [
         node
-        for node in _definitions("".join(linecache.getlines(code.co_filename)))
-        if getattr(node, "name", "<lambda>") == code.co_name and _first_line(node) == code.co_firstlineno
+        for node in nodes_of(code.co_filename)
+        if isinstance(node, Definition)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and _first_line(node) == code.co_firstlineno
     ]
     if len(candidates) > 1:  # Lambdas on one line: take the innermost that holds every instruction.
         starts = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
@@ -21,10 +23,15 @@ def definition_of(code: CodeType) -> Definition | None:
     return candidates[0] if candidates else None
 
 
+def nodes_of(file: str) -> list[ast.AST]:
+    """The file's function definitions and calls."""
+    return _nodes("".join(linecache.getlines(file)))
+
+
 @functools.lru_cache(maxsize=64)
-def _definitions(source: str) -> list[Definition]:
+def _nodes(source: str) -> list[ast.AST]:
     try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition)]
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition | ast.Call)]
     except (SyntaxError, ValueError):
         return []
 

@@ -7,7 +7,7 @@ from pyflink_panda.graph import Edge, JobGraph, Operator, Origin
 from pyflink_panda.guard.functions import state_of
 from pyflink_panda.guard.limits import Facts, Limit, Pin, Tie, hint_flag
 
-_DEALT_OUT = (Partitioning.REBALANCE, Partitioning.SHUFFLE, Partitioning.RESCALE)
+_DEALT_OUT = (Partitioning.REBALANCE, Partitioning.SHUFFLE)
 _PER_RECORD = (Kind.MAP, Kind.FLAT_MAP, Kind.FILTER)
 
 
@@ -22,12 +22,21 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
 
 
 def order_into_sinks(facts: Facts) -> Iterator[Limit]:
-    """All of it under `strict`. Under `keyed`, only that of a log's partitions."""
-    graph, order = facts.graph, facts.options.order
+    graph = facts.graph
+    ordered = _carrying_order(graph, graph.sources)
+    for operator in filter(graph.is_terminal, graph.operators) if facts.options.order == "strict" else ():
+        yield from _keep_order(facts, operator, ordered, by_key=False)
+
+
+def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
+    """Into sinks, and into every function that is not known to be without effects."""
+    graph = facts.graph
     logs = [op for op in graph.sources if op.source and op.source.origin is Origin.EXTERNAL]
-    ordered = _carrying_order(graph, {"strict": graph.sources, "keyed": logs, "any": []}[order])
-    for operator in filter(graph.is_terminal, graph.operators):
-        yield from _keep_order(facts, operator, ordered)
+    ordered = _carrying_order(graph, logs)
+    for operator in reversed(graph.shown) if facts.options.order != "any" else ():
+        may_act = operator.function and not (operator.function.trivial or facts.profile[operator.id].harmless)
+        if may_act or graph.is_terminal(operator):
+            yield from _keep_order(facts, operator, ordered)
 
 
 def watermarks(facts: Facts) -> Iterator[Limit]:
@@ -52,7 +61,10 @@ def _needs_order(operator: Operator) -> bool:
 
 
 def _passes_order(graph: JobGraph, edge: Edge) -> bool:
-    return graph.deployed(edge) not in _DEALT_OUT or graph[edge.downstream].parallelism == 1
+    senders, receivers = graph[edge.upstream].parallelism, graph[edge.downstream].parallelism
+    if edge.partitioning is Partitioning.RESCALE:
+        return receivers <= senders  # Then each sender has one receiver.
+    return graph.deployed(edge) not in _DEALT_OUT or receivers == 1
 
 
 def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
@@ -66,8 +78,11 @@ def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
     return carrying
 
 
-def _keep_order(facts: Facts, target: Operator, ordered: set[str]) -> Iterator[Limit]:
-    """Walks back from `target` along every edge that brings it records in a fixed order."""
+def _keep_order(facts: Facts, target: Operator, ordered: set[str], by_key: bool = True) -> Iterator[Limit]:
+    """Walks back from `target` along every edge that brings it records in a fixed order.
+
+    With `by_key`, a keyed target needs only each key's order.
+    """
     graph = facts.graph
     shown = graph.shown_as(target.id)
     if shown.hints.unordered:
@@ -80,7 +95,10 @@ def _keep_order(facts: Facts, target: Operator, ordered: set[str]) -> Iterator[L
     for operator in reversed(graph.operators):
         # On an operator that needs no order itself, the hint can only be about its output.
         owner = graph.shown_as(operator.id)
-        if operator.id not in held or (owner.hints.unordered and not _is_sensitive(facts, owner)):
+        may_reorder = owner.hints.unordered and not (
+            _is_sensitive(facts, owner) or owner.kind is Kind.WATERMARKS
+        )
+        if operator.id not in held or may_reorder:
             continue
         reason = "needs its input in order" if owner is shown else f"keeps the order into {shown.name}"
         if operator.source and operator.source.origin is not Origin.EXTERNAL:
@@ -91,5 +109,5 @@ def _keep_order(facts: Facts, target: Operator, ordered: set[str]) -> Iterator[L
             held.add(edge.upstream)
             if graph.deployed(edge) is Partitioning.FORWARD:
                 yield Tie(operator.id, edge.upstream, reason, lift)
-            elif operator.parallelism == 1 and not (operator is target and operator.keyed):
+            elif operator.parallelism == 1 and not (operator is target and operator.keyed and by_key):
                 yield Pin(operator.id, reason, lift)

@@ -17,6 +17,7 @@ RULES: tuple[Rule, ...] = (
     order.watermarks,
     order.order_into_sensitive_operators,
     order.order_into_sinks,
+    order.order_of_a_log_into_effects,
     functions.guessed_costs,
     functions.records_that_encoding_would_change,
     structure.hinted_caps,
@@ -38,6 +39,5 @@ def limits_of(facts: Facts) -> list[Limit]:
     free = [tied for tied in classes_of(facts.graph, limits) if tied.least != tied.most]
     bounds = {member: (tied.least, tied.most) for tied in free for member in tied.members}
     prudent = functions.typed_fusions(facts)
-    alike = [tie for tie in prudent if bounds.get(tie.operator, ()) == bounds.get(tie.other)
-    ]
+    alike = [tie for tie in prudent if bounds.get(tie.operator, ()) == bounds.get(tie.other)]
     return list(dict.fromkeys([*limits, *alike]))

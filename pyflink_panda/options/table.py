@@ -116,7 +116,7 @@ def _sample(value: object) -> Path | Sequence[Any]:
 def _file(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError(f"expected a file's path, got {value!r}")
-    path = Path(value).expanduser().absolute()
+    path = Path(os.path.expanduser(value)).absolute()  # noqa: PTH111 - Path's own fails on an unknown user.
     if path.is_dir():
         raise ValueError(f"{str(path)!r} is a folder, not a file")
     return path

@@ -26,6 +26,7 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
                 state=report.state,
                 encodes=report.encodes,
                 crashed=report.crashed,
+                harmless=report.harmless,
                 acts_on_import=report.acts_on_import,
                 would_act=(report.stopped or "").startswith((ABOUT_TO_ACT, UNGUARDED)),
             )

@@ -18,7 +18,7 @@ class Basis(StrEnum):
 class OperatorProfile:
     """`selectivity` is keyed by side output tag.
 
-    `state`, `encodes`, `crashed` and `acts_on_import` are as the pilot reports them. `would_act` says that
+    The fields from `state` to `acts_on_import` are as the pilot reports them. `would_act` says that
     it stopped the function for its effects.
     """
 
@@ -33,6 +33,7 @@ class OperatorProfile:
     state: tuple[str, ...] = ()
     encodes: bool | None = None
     crashed: bool = False
+    harmless: bool = False
     acts_on_import: bool = False
     would_act: bool = False
 

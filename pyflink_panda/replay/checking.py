@@ -101,6 +101,6 @@ def _objections(graph: JobGraph, job: SavedJob, layout: Layout, options: Options
     if layout.workers not in graph.possible_workers:
         objections.append(f"its configuration rules out {layout.workers} workers")
     most_slots = min(filter(None, [options.slots, graph.slot_limit]), default=layout.slots)
-    if layout.slots > most_slots:
+    if layout.slots > max(most_slots, graph.as_written.slots):  # Pins may need those as written.
         objections.append(f"it takes {layout.slots} slots, and {most_slots} are allowed")
     return objections

@@ -77,6 +77,7 @@ def _found(entry: object) -> OperatorProfile:
         state=_get(entry, "state", _each(_text), ()),
         encodes=_get(entry, "encodes", quantities.switch, None),
         crashed=_get(entry, "crashed", quantities.switch, False),
+        harmless=_get(entry, "harmless", quantities.switch, False),
         acts_on_import=_get(entry, "acts_on_import", quantities.switch, False),
     )
 

@@ -18,21 +18,34 @@ _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE_THE_HEADER = 20
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
+_CSV_SUFFIXES = (".csv", ".tsv")
+
 Numbered = Iterator[tuple[str, Any]]  # Where a record stands in the file, and the record.
 
 
 def read_sample_file(path: Path, schema: Schema) -> list[Any]:
     """The first records. One of a composite type is a tuple. Raises ValueError with the place and cause."""
     text = _text_of(path)
-    is_json = path.suffix.lower() in _JSON_SUFFIXES
+    suffix = path.suffix.lower()
     if schema.composite:
-        found = _json(text) if is_json or text.lstrip().startswith(("{", "[")) else _csv(text, schema)
-    elif is_json and (schema.fields[0].kind not in ("text", "bytes") or path.suffix.lower() == ".json"):
-        found = _json(text)
+        is_json = suffix in _JSON_SUFFIXES or (
+            suffix not in _CSV_SUFFIXES and text.lstrip().startswith(("{", "["))
+        )
     else:
-        found = _lines(text)
+        is_json = suffix == ".json" or (
+            suffix in _JSON_SUFFIXES and schema.fields[0].kind not in ("text", "bytes")
+        )
+    if is_json:
+        found = _json(text, one_to_a_line=suffix in (".jsonl", ".ndjson"))
+    else:
+        found = _csv(text, schema) if schema.composite else _lines(text)
+    numbered = list(itertools.islice(found, SAMPLE_RECORDS))
+    if schema.composite and numbered and all(isinstance(value, dict) for _, value in numbered):
+        keys = {_plain(key) for _, value in numbered for key in value}
+        if absent := [field.name for field in schema.fields if _plain(field.name) not in keys]:
+            raise ValueError(f"no record has {', '.join(absent)}; give null for a field that is always empty")
     records = []
-    for place, value in itertools.islice(found, SAMPLE_RECORDS):
+    for place, value in numbered:
         try:
             records.append(_record(value, schema))
         except ValueError as error:
@@ -65,7 +78,7 @@ def _lines(text: str) -> Numbered:
             yield f"line {number}", line.removesuffix("\n")
 
 
-def _json(text: str) -> Numbered:
+def _json(text: str, one_to_a_line: bool) -> Numbered:
     """Values one after another, on one line or many. A lone array of several records stands for those."""
     decoder, space = json.JSONDecoder(), re.compile(r"[\s\ufeff]*")
     end, line = 0, 1
@@ -77,7 +90,8 @@ def _json(text: str) -> Numbered:
             raise ValueError(f"line {error.lineno}: not JSON: {error.msg}") from None
         except RecursionError:
             raise ValueError(f"line {line}: nested too deeply") from None
-        if is_first and isinstance(value, list) and not text[end:].strip():
+        is_lone_array = is_first and isinstance(value, list) and not text[end:].strip()
+        if is_lone_array and (not one_to_a_line or all(isinstance(each, dict) for each in value)):
             yield from ((f"record {number}", each) for number, each in enumerate(value, start=1))
         else:
             yield f"line {line}", value
@@ -151,8 +165,6 @@ def _record(value: Any, schema: Schema) -> Any:
         return fields[0].read(value)
     if isinstance(value, dict):
         by_name = {_plain(name): each for name, each in value.items()}
-        if not any(_plain(field.name) in by_name for field in fields):
-            raise ValueError(f"it has none of the fields {', '.join(field.name for field in fields)}")
         value = [value.get(field.name, by_name.get(_plain(field.name))) for field in fields]
     if not isinstance(value, list) or len(value) != len(fields):
         raise ValueError(f"expected an object, or an array of {len(fields)} values")

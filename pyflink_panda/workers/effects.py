@@ -24,6 +24,7 @@ HARMLESS_NATIVE = frozenset(
 # Packages that act in native code, and that Flink's worker has loaded before any function runs.
 PRELOADED_NATIVE = frozenset({"_cffi_backend", "cffi", "grpc", "pyarrow"})
 
+WRITE_A_FILE = "write a file"
 NATIVE = "native"  # In the name of each act that is only unknown, and may be harmless.
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -101,7 +102,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _act(event: str, arguments: tuple[Any, ...]) -> str | None:
     if event == "open":
-        return "write a file" if arguments[2] & _WRITING and arguments[0] != os.devnull else None
+        return WRITE_A_FILE if arguments[2] & _WRITING and arguments[0] != os.devnull else None
     if event == "sqlite3.connect":
         return None if arguments[0] == ":memory:" else "open a database"
     if event == "import" and arguments[1]:  # Only a native module's event names its file.

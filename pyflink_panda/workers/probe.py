@@ -107,12 +107,19 @@ class Probe:
             self._entry_points = entry_points(function)
             return function
 
-        function = self.set_up(load)
+        function = self._prepare(load)
         acted = (self._stopped or "").startswith(ABOUT_TO_ACT) and effects.NATIVE not in (self._stopped or "")
         self._acts_on_import = acted
         return function
 
-    def set_up(self, step: Callable[[], T]) -> T | None:
+    def set_up(self, step: Callable[[], object]) -> None:
+        """Runs the function's `open`. Copies of it would each write to a file that it opens there."""
+        if not self._stopped:
+            self._prepare(step)
+            if self._stopped == f"{ABOUT_TO_ACT} {effects.WRITE_A_FILE}":
+                self._state = ("a file that it opens",)
+
+    def _prepare(self, step: Callable[[], T]) -> T | None:
         result = None
         if not self._stopped:
             with self._running():
@@ -184,6 +191,7 @@ class Probe:
                     encodes=self._encodes,
                     stopped=self._stopped,
                     crashed=self._crashed,
+                    harmless=self._records > 0 and not (self._stopped or self._assignment.may_act),
                     acts_on_import=self._acts_on_import,
                     abandoned=abandoned,
                     finished=self._finished,

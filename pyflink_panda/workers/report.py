@@ -26,6 +26,7 @@ class Report:
     `stopped` says why the function was not measured to the end; `crashed`, that this was its own error.
     `state` names the variables that changed between its first and its last record.
     `encodes` says whether its output comes back unchanged from its declared type's encoding.
+    `harmless` says that it ran to the end under the guard, and so had no effect.
     `abandoned` says that the pilot cannot go on, since this function is still running.
     """
 
@@ -43,6 +44,7 @@ class Report:
     encodes: bool | None = None
     stopped: str | None = None
     crashed: bool = False
+    harmless: bool = False
     acts_on_import: bool = False
     abandoned: bool = False
     finished: bool = False

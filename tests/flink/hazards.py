@@ -56,10 +56,10 @@ class Sampler(MapFunction):
     """Nothing in its own code changes a variable."""
 
     def open(self, runtime_context):
-        self.generator = random.Random(1)
+        self.draw = random.Random(1).randrange
 
     def map(self, record):
-        return record, self.generator.randrange(1000)
+        return record, self.draw(1000)
 
 
 class LoadsOnce(MapFunction):

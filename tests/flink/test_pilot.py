@@ -30,6 +30,7 @@ def pilot(tmp_path_factory):
     stream.map(user_code.Number()).print()
     stream.map(lambda n: n / 3, Types.FLOAT()).name("lossy").print()
     paths = stream.map(lambda _, path=str(folder / "leak"): path)
+    stream.map(user_code.OpensAFile(folder / "shared"))
     for effect in EFFECTS:
         paths.map(getattr(user_code, effect)).map(repr).name(f"after {effect}").print()
     stream.map(hint(lambda _, path=str(allowed): user_code.write_a_file(path), pilot="live")).name(
@@ -86,6 +87,11 @@ def test_a_function_that_would_act_is_stopped_with_what_follows_it(pilot, effect
 def test_an_import_that_acts_is_stopped_too(pilot):
     assert (pilot.of["quiet"].acts_on_import, pilot.of["write_a_file"].acts_on_import) == (True, False)
     assert (pilot.modules / "noisy.py.log").read_text() == "x"
+
+
+def test_a_file_that_open_opens_is_state_and_only_a_guarded_run_proves_harmless(pilot):
+    assert (pilot.of["OpensAFile"].state, pilot.of["write_a_file"].state) == (("a file that it opens",), ())
+    assert [pilot.of[name].harmless for name in ("wait", "live", "write_a_file")] == [True, False, False]
 
 
 def test_a_connection_is_named_as_one(pilot):

@@ -111,6 +111,17 @@ def write_a_file(path):
     Path(path).write_text("leak")
 
 
+class OpensAFile(MapFunction):
+    def __init__(self, path):
+        self.path = path
+
+    def open(self, runtime_context):
+        self.file = self.path.open("w")
+
+    def map(self, record):
+        print(record, file=self.file)
+
+
 def start_a_process(path):
     subprocess.run(["touch", path], check=True)
 

@@ -10,7 +10,7 @@ import threading
 import numpy as np
 import pytest
 
-from pyflink_panda.functions.digest import state_digest
+from pyflink_panda.functions.digest import digest, state_digest
 from pyflink_panda.functions.traits import read_traits
 
 TOTALS = {}
@@ -141,6 +141,8 @@ def takes_a_lock(record):
         (remembers_in_a_default, ("seen",)),
         (lambda record: bump(TOTALS, record), ("TOTALS",)),
         (appends_to_each, ("TOTALS",)),
+        (lambda _, generator=random.Random(1): generator.randrange(9), ("generator",)),  # noqa: B008
+        (lambda _: random.uniform(0, 1) + np.random.normal(), ()),
         (lambda record: bump({}, TOTALS), ()),
         (lambda record: Event().normalise(), ()),
         (LoadsOnce().map, ()),
@@ -204,7 +206,7 @@ def test_the_digests_follow_code_and_captured_values_but_not_position():
 
 @pytest.mark.parametrize(
     ("seeding", "pinned"),
-    [("random." + "seed(7)", True), ("from random import seed; " + "se" + "ed(7)", True), ("", False)],
+    [("random.seed(7)", True), ("from random import seed; seed(7)", True), ("", False)],
 )
 def test_the_global_random_generator_is_state_once_it_is_seeded(tmp_path, seeding, pinned):
     (tmp_path / "job.py").write_text(f"import random\n{seeding}\nkeep = lambda _: random.random() < 0.1")
@@ -219,3 +221,9 @@ def test_using_a_network_client_is_no_change_of_state_but_using_a_generator_is()
     assert state_digest(held) == before
     held["generator"].random()
     assert state_digest(held) != before
+
+
+def test_the_global_generators_are_never_copied_to_a_worker():
+    before = digest([random.uniform, np.random.normal])
+    assert random.random() != np.random.random()
+    assert digest([random.uniform, np.random.normal]) == before

@@ -265,3 +265,27 @@ def test_unknown_and_async_operators_stay(unknown):
 def test_a_module_that_acts_on_import_is_not_imported_again():
     stopped = report("a", stopped="was about to write a file", acts_on_import=True)
     assert keeps_workers(facts(line(source(), function("b"), function("a"), sink()), stopped))
+
+
+def test_unordered_on_watermarks_does_not_vouch_for_what_follows():
+    assigner = Operator("w", "w", Kind.WATERMARKS, hints=Hints(unordered=True))
+    assert free(facts(line(source(), function("a"), assigner, keyed("count"), sink()))) == {"count"}
+    assert free(facts(line(source(), function("a"), assigner, sink()))) == {"a"}
+
+
+@pytest.mark.parametrize(("width", "expected"), [(2, {"second"}), (4, {"b", "second"})])
+def test_rescale_passes_order_unless_it_fans_out(width, expected):
+    after = [function("a", parallelism=width), function("b", parallelism=width), keyed("second")]
+    graph = line(source(), keyed("first", parallelism=2), *after, partitioning={"a": Partitioning.RESCALE})
+    assert free(facts(graph)) == expected
+
+
+def test_strict_holds_a_keyed_function_that_stands_for_a_sink():
+    graph = line(source(), keyed("write", Kind.MAP))
+    assert (free(facts(graph)), free(facts(graph, order="strict"))) == ({"write"}, set())
+
+
+@pytest.mark.parametrize(("harmless", "expected"), [(True, {"a"}), (False, set())])
+def test_a_logs_order_is_kept_into_a_function_that_may_have_effects(harmless, expected):
+    graph = line(source(origin=Origin.EXTERNAL), function("a"), sink(hints=Hints(unordered=True)))
+    assert free(facts(graph, report("a", harmless=harmless))) == expected

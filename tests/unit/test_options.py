@@ -44,6 +44,7 @@ def test_flags_as_people_type_them(arguments, expected):
         (["--panda-utilization", "70"], {}, "--panda-utilization: expected a share"),
         (["--panda-hint", "a.wait=20"], {}, "--panda-hint: wait: expected a duration with its unit"),
         (["--panda-save", "no/such/folder/plan.json"], {}, "--panda-save: the folder"),
+        (["--panda-save", "~nobody-at-all/plan.json"], {}, "--panda-save: the folder"),
         ([], {"PANDA_ORDER": "loose"}, "PANDA_ORDER: expected keyed, strict or any"),
     ],
 )

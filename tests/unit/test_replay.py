@@ -153,3 +153,9 @@ def test_a_plan_that_parts_a_typed_function_from_an_unmeasured_one_applies(tmp_p
     save_plan(tmp_path / "plan.json", None, plan)
     assert plan.layout.parallelism[1] > plan.layout.parallelism[2]
     assert applied(tmp_path / "plan.json", graph).layout == plan.layout
+
+
+def test_a_plan_whose_pins_need_more_slots_than_asked_for_applies(tmp_path):
+    graph = line(source(), function("a", parallelism=4, pinned_by_user=True), sink())
+    save_plan(tmp_path / "plan.json", None, planned(facts(graph, slots=2)))
+    assert applied(tmp_path / "plan.json", graph, slots=2).layout.slots == 4

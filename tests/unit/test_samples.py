@@ -50,10 +50,12 @@ def test_rows_as_people_save_them(tmp_path, name, content):
         ("events.jsonl", '{"a":1}\n{"a": 2}\n', TEXT, ['{"a":1}', '{"a": 2}']),
         ("events.json", '[{"a": 1}, "text"]', TEXT, ['{"a": 1}', "text"]),
         ("events.jsonl", '{"a": 1}\n[2]\n', PICKLED, [{"a": 1}, [2]]),
+        ("log.csv", "[info] up,1,2", ROW, [("[info] up", 1, 2.0)]),
+        ("one.jsonl", '["a", 1, 2]', ROW, [("a", 1, 2.0)]),
         ("days.txt", "2024-12-31\n", Schema((Field("day", "date"),), False), [datetime.date(2024, 12, 31)]),
     ],
 )
-def test_records_of_one_value(tmp_path, name, content, schema, expected):
+def test_the_type_and_the_suffix_decide_how_a_file_is_read(tmp_path, name, content, schema, expected):
     assert read(tmp_path, name, content, schema) == expected
 
 
@@ -69,8 +71,8 @@ def test_only_the_first_records_are_read(tmp_path):
         ("user_name,count,price\na,1,2,5\n", "line 2: expected 3 columns, got 4"),
         ("a,1\n", "expected a header that names user_name, count, price"),
         ('{"count": 1}\n{"count": \n', "line 3: not JSON"),
-        ('{"other": 1}', "none of the fields"),
-        ('{"count": 2.125}', "expected a whole number"),
+        ('{"user_name": "a", "n": 1, "price": null}', "no record has count"),
+        ('{"user_name": "a", "count": 2.125, "price": 1}', "expected a whole number"),
         ("[" * 100_000, "nested too deeply"),
         ("\n\n", "no records"),
         (b"PK\x03\x04\x00", "not text"),
@@ -79,7 +81,7 @@ def test_only_the_first_records_are_read(tmp_path):
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
-        read(tmp_path, "sample.csv", content, ROW)
+        read(tmp_path, "sample.txt", content, ROW)
 
 
 def test_the_flag_takes_a_file_or_a_source_and_a_file(tmp_path):
