@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from jax_model.workload import Cost, Host, Layout, Workload
 
@@ -40,6 +40,7 @@ class Point:
     paced: Paced | None
 
 
+@with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(frozen=True)
 class Deployment:
     """`query` is the seed that generated the job. `workload` is what the pilot saw with no added costs."""

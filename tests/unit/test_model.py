@@ -150,3 +150,6 @@ def test_a_corpus_can_be_appended_to_and_names_a_bad_line(corpus, tmp_path):
     path.write_text('\n{"format": 2}\n')
     with pytest.raises(ValueError, match="line 2: format"):
         read_corpus(path)
+    path.write_text(CORPUS.read_text().replace('"inflow":1.0', '"inflow":NaN', 1))
+    with pytest.raises(ValueError, match=r"inflow: .*finite"):
+        read_corpus(path)
