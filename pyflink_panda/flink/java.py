@@ -23,7 +23,7 @@ def flink_class(name: str) -> Java:
 
 
 def full_class_name(value: Java) -> str:
-    known = vars(value)  # Kept on the proxy.
+    known = value.__dict__  # Kept on the proxy.
     if "_class_name" not in known:
         known["_class_name"] = value.getClass().getName()
     return str(known["_class_name"])

@@ -104,7 +104,8 @@ def _probe_window_operators() -> None:
 
     class ProbedWindowOperator:
         def __init__(self, *arguments: Any) -> None:
-            (self._probe, function) = arguments[4]
+            self._probe: Probe = arguments[4][0]
+            function = arguments[4][1]
             self._operator = plain(*arguments[:4], function, *arguments[5:])
 
         def open(self, *arguments: object) -> None:
