@@ -1,25 +1,29 @@
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
+_VARIABLES = pytest.StashKey[dict]()
 
-@pytest.fixture(scope="session", autouse=True)
-def variables(tmp_path_factory):
-    """A cache of the tests' own, none of the developer's options, and this interpreter for Flink to start."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        # The tests' JVMs are short-lived: their optimising compiler would cost more than it gives.
-        patch.setenv("JVM_ARGS", "-XX:TieredStopAtLevel=1")
-        for name in [name for name in os.environ if name.startswith("PANDA_")]:
-            patch.delenv(name)
-        yield dict(os.environ)
+
+def pytest_configure(config):
+    """Before collection, since importing a test module may start the JVM that the tests share."""
+    cache = tempfile.TemporaryDirectory(prefix="panda-tests-")
+    config.add_cleanup(cache.cleanup)
+    for name in [name for name in os.environ if name.startswith("PANDA_")]:
+        del os.environ[name]
+    os.environ.update(
+        XDG_CACHE_HOME=cache.name,
+        PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),  # For Flink.
+        JVM_ARGS="-XX:TieredStopAtLevel=1",  # Short jobs never repay the optimising compiler.
+    )
+    config.stash[_VARIABLES] = dict(os.environ)
 
 
 @pytest.fixture(autouse=True)
-def _fresh_variables(variables):
+def _fresh_variables(pytestconfig):
     """A loopback job leaves a worker's variables behind, and under those no script could start a JVM."""
     os.environ.clear()
-    os.environ.update(variables)
+    os.environ.update(pytestconfig.stash[_VARIABLES])

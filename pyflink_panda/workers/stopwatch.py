@@ -11,7 +11,9 @@ _TICK_SECONDS = 50e-6
 _LONGEST_FREE_TICK_SECONDS = 300e-6
 _PARALLEL_CPU = 1.3  # The probe's own thread adds less than this factor to the process's CPU time.
 _CLOCK_READING_SECONDS = 50e-6  # What reading the clocks may add to it, for each call.
-_GIL_NOISE = 0.3  # A share of the time off the CPU that may look like holding the GIL by chance.
+# On busy cores the probe misses ticks, so this share of the time off the CPU may look like holding the GIL.
+# A call that really blocks with the GIL held shows nearly all of it.
+_GIL_NOISE = 0.8
 
 
 class _RunQueue:
