@@ -60,11 +60,6 @@ UNSAFE = {
         same(s, name).key_by(lambda n: n % 4).count_window(3).reduce(lambda a, b: a + b)
     ),
     "timers": lambda s, name: in_event_time(same(s, name)).process(hazards.Rises()),
-    "watermarks": lambda s, name: (
-        in_event_time(s.map(hazards.dawdle_at_first).name(name))
-        .window(TumblingEventTimeWindows.of(Time.milliseconds(20)))
-        .reduce(lambda a, b: a + b)
-    ),
     "counter": lambda s, name: s.map(hazards.Counter()).name(name),
     "closure": lambda s, name: s.map(hazards.closure_counter()).name(name),
     "seen_set": lambda s, name: s.map(lambda n: n % 10).filter(hazards.FirstSight()).name(name),
@@ -168,7 +163,6 @@ def test_any_lifts_the_pins_of_order_and_no_others(runs):
         "reduce",
         "count_window",
         "timers",
-        "watermarks",
         "order_into_state",
     }
 
@@ -199,6 +193,24 @@ def test_unknown_and_async_operators_stay_and_the_plan_says_so(env, tmp_path):
     reasons = {each["name"]: each["reason"] for each in saved_job(tmp_path / "plan.json")["operators"]}
     assert reasons["java"] == "PANDA does not know this kind of operator"
     assert reasons["Echo"] == "an async function's capacity counts for each subtask"
+
+
+def test_a_slow_copy_before_the_watermarks_makes_records_late(tmp_path):
+    """A small job with short bundles, so that the watermark moves on well within the slow copy's delay."""
+    env = environment({"python.fn-execution.bundle.time": "50"})
+    for name in ("guarded", "widened"):
+        timed = in_event_time(numbers(env, 120).map(hazards.dawdle_at_first).name(name))
+        sums = timed.window(TumblingEventTimeWindows.of(Time.milliseconds(20))).reduce(lambda a, b: a + b)
+        write(sums, tmp_path / name)
+    captured = capture(env, {})
+    graph = captured.graph
+    for order, allowed in {"keyed": 1, "any": WIDE}.items():
+        widest = within(graph, classes_for(captured, order=order), lambda: WIDE)
+        assert (widest.parallelism[1], graph.operators[1].name) == (allowed, "guarded")
+
+    execute(captured, laid_out(graph, "parallelism", widened=WIDE))
+    guarded, widened = (sum(map(int, written(tmp_path / name))) for name in ("guarded", "widened"))
+    assert widened < guarded == sum(range(120))
 
 
 def test_a_source_subtask_with_no_split_keeps_windows_from_firing(tmp_path):
