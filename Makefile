@@ -17,8 +17,9 @@ demo: java .venv/installed
 	@echo "With PANDA:"
 	@$(BIN)/pyflink-panda run examples/enrichment.py > /dev/null
 
-test: java install
-	$(BIN)/pytest
+# In two processes: PyFlink's loopback workers leave threads behind, beside which JAX is slow.
+test: java install test-unit
+	$(BIN)/pytest tests/flink
 
 test-unit: .venv/installed
 	$(BIN)/pytest tests/unit

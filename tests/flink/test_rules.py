@@ -183,12 +183,17 @@ def test_an_operator_whose_copies_could_be_idle_stays_at_one(pointless, case):
     assert pointless[case] == 1
 
 
+class JavaFilter:
+    class Java:
+        implements = ("org.apache.flink.api.common.functions.FilterFunction",)
+
+
 def test_unknown_and_async_operators_stay_and_the_plan_says_so(env, tmp_path):
     stream = numbers(env, 500).rebalance()
-    operator = flink_class("streaming.api.operators.StreamFilter")(None)
+    operator = flink_class("streaming.api.operators.StreamFilter")(JavaFilter())
     DataStream(stream._j_data_stream.transform("java", stream._j_data_stream.getType(), operator)).print()
     AsyncDataStream.unordered_wait(stream, hazards.Echo(), Time.seconds(5), 10, Types.LONG()).print()
-    with pytest.raises(SystemExit), auto_parallelism(dry_run=True, order="any", save=tmp_path / "plan.json"):
+    with pytest.raises(SystemExit), auto_parallelism(dry_run=True, rate=1, save=tmp_path / "plan.json"):
         env.execute()
     reasons = {each["name"]: each["reason"] for each in saved_job(tmp_path / "plan.json")["operators"]}
     assert reasons["java"] == "PANDA does not know this kind of operator"
