@@ -172,7 +172,7 @@ class _Scope:
     def _is_namespace(self, node: ast.expr) -> bool:
         """`np.add(...)` and `self.update(...)` name a function; they change no container."""
         if isinstance(node, ast.Attribute) and isinstance(owner := self._global(node.value), ModuleType):
-            return isinstance(vars(owner).get(node.attr), ModuleType)
+            return isinstance(getattr(owner, node.attr, None), ModuleType)  # np.random loads lazily.
         if isinstance(node, ast.Name) and node.id == self._self:
             return not isinstance(self._body.instance, list | dict | set)
         return isinstance(self._global(node), ModuleType | type)
