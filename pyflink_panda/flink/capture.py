@@ -114,8 +114,6 @@ def _decline_unsupported(configuration: Configuration, live: Transformations) ->
     if len(live.physical) > MOST_OPERATORS:
         raise Declined(f"it has more than {MOST_OPERATORS} operators, counting PyFlink's helpers")
     for node in live.physical:
-        if node.is_table_operator:
-            raise Declined("it has Table or SQL operators, and only DataStream jobs are tuned")
         if (info := node.function_info) is not None and len(info.getInputs()):
             raise Declined(
                 "its functions were fused for good by an earlier job that ran as written, "

@@ -6,6 +6,7 @@ JAX, not its accelerator, and not its memory for as long as the job runs.
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -17,11 +18,13 @@ from pyflink_panda.solve.problem import Outcome, Problem
 
 ANSWER_MARK = b"\0answer\0"  # What stands before it is whatever the libraries printed.
 _LONGEST_SECONDS = 120
+_UNREADABLE = b"Error reading persistent compilation cache entry"
 _START = "import sys; sys.path[:] = sys.argv[1:]; from pyflink_panda.solve.server import serve; serve()"
 
 
 class Planner:
     def __init__(self) -> None:
+        self._compiled = cache_folder() / "compiled"
         environment = {
             name: value
             for name, value in os.environ.items()
@@ -29,7 +32,7 @@ class Planner:
         }
         environment |= {
             "JAX_PLATFORMS": "cpu",
-            "JAX_COMPILATION_CACHE_DIR": str(cache_folder() / "compiled"),
+            "JAX_COMPILATION_CACHE_DIR": str(self._compiled),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         }
         # The script's own folder goes last, where its files cannot stand in for a library.
@@ -55,6 +58,8 @@ class Planner:
             answer, errors = self._process.communicate(pickle.dumps(problems), _LONGEST_SECONDS)
         except subprocess.TimeoutExpired:
             raise TuningError(f"the solver gave no answer within {_LONGEST_SECONDS} s") from None
+        if _UNREADABLE in errors:  # JAX then compiles anew, but never replaces the entry.
+            shutil.rmtree(self._compiled, ignore_errors=True)
         if self._process.returncode:
             lines = errors.decode(errors="replace").strip().splitlines()
             raise TuningError(

@@ -1,9 +1,11 @@
 """Functions whose results depend on how many copies there are, or on order, and some that only look so."""
 
+import asyncio
 import json
 import random
 import time
 
+import numpy as np
 from pyflink.common import Types
 from pyflink.datastream import (
     AsyncFunction,
@@ -62,6 +64,25 @@ class Sampler(MapFunction):
         return record, self.draw(1000)
 
 
+class SeededDraws(MapFunction):
+    def open(self, runtime_context):
+        np.random.seed(runtime_context.get_index_of_this_subtask())
+
+    def map(self, record):
+        return record, int(np.random.randint(1000))
+
+
+class Journal(MapFunction):
+    def __init__(self, path):
+        self.path = path
+
+    def open(self, runtime_context):
+        self.file = self.path.open("w")
+
+    def map(self, record):
+        print(record, file=self.file, flush=True)
+
+
 class LoadsOnce(MapFunction):
     model = None
 
@@ -113,6 +134,20 @@ class Rises(KeyedProcessFunction):
 class Echo(AsyncFunction):
     async def async_invoke(self, record):
         return [record]
+
+
+class Quota(AsyncFunction):
+    """Gives the number of calls that were open beside each one, as the service would count them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    async def async_invoke(self, record):
+        (self.folder / str(record)).touch()
+        await asyncio.sleep(0.1)
+        calls = len(list(self.folder.iterdir()))
+        (self.folder / str(record)).unlink()
+        return [calls]
 
 
 def dawdle_at_first(record):

@@ -119,6 +119,11 @@ def test_no_pilot_runs_without_the_memory_for_it(env, capsys):
     assert "no pilot: it needs" in capsys.readouterr().err
 
 
+def test_the_pilot_ends_when_the_memory_runs_out(env):
+    numbers(env, 500).map(user_code.exhaust_the_memory).print()
+    assert profile_of(env)["exhaust_the_memory"].unmeasured_because == "it was using up the machine's memory"
+
+
 def test_the_jobs_own_handler_cannot_undo_a_dry_run(env, tmp_path):
     def main():
         for _ in range(2):

@@ -65,6 +65,7 @@ UNSAFE = {
     "seen_set": lambda s, name: s.map(lambda n: n % 10).filter(hazards.FirstSight()).name(name),
     "online_learning": lambda s, name: s.map(hazards.Learner()).name(name),
     "hidden_state": lambda s, name: s.map(hazards.Sampler()).name(name),
+    "seeded_random": lambda s, name: s.map(hazards.SeededDraws()).name(name),
     "order_into_state": lambda s, name: same(s, name).map(hazards.Counter()),
     "broadcast": lambda s, name: same(s.broadcast(), name),
     "broadcast_state": with_rules,
@@ -94,15 +95,6 @@ SAFE = {
     "exact_type": lambda s, name: (
         s.map(lambda n: n / 3, Types.DOUBLE()).name(name).map(repr).set_parallelism(1)
     ),
-}
-POINTLESS = {
-    "window_all": lambda s, name: (
-        s.window_all(TumblingEventTimeWindows.of(Time.seconds(1))).reduce(max).name(name)
-    ),
-    "constant_key": lambda s, name: s.key_by(lambda _: "all").process(Trail()).name(name),
-    "one_key_seen": lambda s, name: s.key_by(lambda n: n // 1000).process(Trail()).name(name),
-    "rescale": lambda s, name: same(s.rescale(), name),
-    "global": lambda s, name: same(type(s)(getattr(s._j_data_stream, "global")()), name),
 }
 
 
@@ -165,22 +157,6 @@ def test_any_lifts_the_pins_of_order_and_no_others(runs):
         "timers",
         "order_into_state",
     }
-
-
-@pytest.fixture(scope="module")
-def pointless():
-    env = environment()
-    timed = in_event_time(numbers(env, 120)).map(lambda n: n)
-    for name, build in POINTLESS.items():
-        build(timed, name).print()
-    captured = capture(env, {})
-    classes = classes_for(captured, measure(captured, Options())[0], order="any")
-    return {captured.graph[member].name: tied.most for tied in classes for member in tied.members}
-
-
-@pytest.mark.parametrize("case", POINTLESS)
-def test_an_operator_whose_copies_could_be_idle_stays_at_one(pointless, case):
-    assert pointless[case] == 1
 
 
 class JavaFilter:

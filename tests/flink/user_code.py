@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from pyflink.common import Types
 from pyflink.common.watermark_strategy import TimestampAssigner
 from pyflink.datastream import KeyedProcessFunction, MapFunction, OutputTag, ProcessFunction
@@ -178,5 +179,14 @@ def post_and_never_fail(port):
 
 def hang_at_the_third(record):
     if record == 2:
+        time.sleep(600)
+    return record
+
+
+def exhaust_the_memory(record):
+    """Emulated: from the third record on, its own process reads the machine's memory as used up."""
+    if record == 2:
+        full = psutil.virtual_memory()._replace(available=2**20)
+        psutil.virtual_memory = lambda: full
         time.sleep(600)
     return record

@@ -1,0 +1,120 @@
+"""Rules whose breach shows in something else than the records of one branch.
+
+Each case stands twice in one job: as wide as the guard allows, and widened against the guard.
+"""
+
+import ast
+from dataclasses import replace
+from types import SimpleNamespace
+
+import hazards
+import pytest
+from harness import environment, file_sink, numbers, write, written
+from layouts import execute, limits_for, within
+from pyflink.common import Time, Types, WatermarkStrategy
+from pyflink.datastream import AsyncDataStream, DataStream
+from pyflink.datastream.window import TumblingEventTimeWindows
+from user_code import Trail, ValueAsTime
+
+from pyflink_panda.flink.capture import capture
+from pyflink_panda.flink.java import flink_class
+from pyflink_panda.guard.limits import Pin, classes_of
+from pyflink_panda.measuring import measure
+from pyflink_panda.options.table import Options
+
+WIDE, RECORDS, CAPACITY = 3, 60, 2
+WATERMARKS = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(ValueAsTime())
+ONE_BUSY_COPY = {
+    "window_all": lambda s: s.window_all(TumblingEventTimeWindows.of(Time.milliseconds(5))).reduce(max),
+    "constant_key": lambda s: s.key_by(lambda _: "all").map(abs),
+    "one_key_seen": lambda s: s.key_by(lambda n: n // 1000).map(abs),
+    "global": lambda s: DataStream(getattr(s._j_data_stream, "global")()).map(abs),
+}
+
+
+def branches(env, folder, twin):
+    stream = numbers(env, RECORDS)
+    timed = stream.assign_timestamps_and_watermarks(WATERMARKS).key_by(lambda n: n % 4).map(abs)
+    for case, build in ONE_BUSY_COPY.items():
+        name = f"{twin} {case}"
+        write(build(timed).name(name).map(hazards.Shard()).name(f"{name} witness"), folder / case)
+
+    (folder / "calls").mkdir(parents=True)
+    quota = hazards.Quota(folder / "calls")
+    calls = AsyncDataStream.unordered_wait(
+        stream.rebalance(), quota, Time.seconds(60), CAPACITY, Types.LONG()
+    )
+    write(calls.name(f"{twin} async"), folder / "async")
+
+    first_five = flink_class("table.runtime.operators.sort.LimitOperator")(False, 0, 5)
+    java = stream._j_data_stream
+    write(DataStream(java.transform(f"{twin} unknown", java.getType(), first_five)), folder / "unknown")
+
+    stream.map(hazards.Journal(folder / "journal")).name(f"{twin} journal")
+    stream.map(str, Types.STRING()).rebalance().sink_to(file_sink(folder / "sink")).name(f"{twin} sink")
+
+    env.set_parallelism(2)  # Each of two senders has one receiver, so each key's order is fixed.
+    paired = stream.key_by(lambda n: n % 4).map(abs).rescale().map(abs).name(f"{twin} rescale")
+    write(paired.key_by(lambda n: n % 4).process(Trail()), folder / "rescale")
+    env.set_parallelism(1)
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    folder, env = tmp_path_factory.mktemp("copies"), environment()
+    for twin in ("guarded", "widened"):
+        branches(env, folder / twin, twin)
+    captured = capture(env, {})
+    graph = captured.graph
+    limits = limits_for(captured, measure(captured, Options())[0])
+    allowed = within(graph, classes_of(graph, limits), lambda: WIDE)
+    names = [graph.shown_as(operator.id).name for operator in graph.operators]
+    against_the_guard = {"widened rescale": 8}
+    widths = tuple(
+        against_the_guard.get(name, WIDE) if name.startswith("widened") else operator.parallelism
+        for name, operator in zip(names, graph.operators, strict=True)
+    )
+    execute(captured, replace(allowed, parallelism=widths))
+    return SimpleNamespace(
+        guarded=folder / "guarded",
+        widened=folder / "widened",
+        allowed=dict(zip(names, allowed.parallelism, strict=True)),
+        reasons={(graph[x.operator].name, x.reason) for x in limits if isinstance(x, Pin)},
+    )
+
+
+def records(folder):
+    return [ast.literal_eval(line) for line in written(folder)]
+
+
+@pytest.mark.parametrize("case", ONE_BUSY_COPY)
+def test_all_copies_but_one_would_be_idle(ran, case):
+    assert ran.allowed[f"guarded {case}"] == 1
+    assert len({shard for _, shard in records(ran.widened / case)}) == 1
+
+
+def test_copies_of_an_async_function_would_pass_its_capacity(ran):
+    assert ("guarded async", "an async function's capacity counts for each subtask") in ran.reasons
+    assert max(records(ran.guarded / "async")) <= CAPACITY < max(records(ran.widened / "async"))
+
+
+def test_copies_of_an_unknown_operator_would_each_keep_their_own_count(ran):
+    assert ("guarded unknown", "PANDA does not know this kind of operator") in ran.reasons
+    assert (len(records(ran.guarded / "unknown")), len(records(ran.widened / "unknown"))) == (5, 5 * WIDE)
+
+
+def test_copies_of_a_function_that_opens_a_file_would_overwrite_each_other(ran):
+    assert ("guarded journal", "keeps state in a file that it opens") in ran.reasons
+    guarded, widened = ((twin / "journal").read_text().split() for twin in (ran.guarded, ran.widened))
+    assert len(widened) < len(guarded) == RECORDS
+
+
+def test_copies_of_a_sink_would_write_other_files(ran):
+    assert ran.allowed["guarded sink"] == 1
+    assert [len(list(twin.glob("sink/*/part-*"))) for twin in (ran.guarded, ran.widened)] == [1, WIDE]
+
+
+def test_more_receivers_of_a_rescale_would_mix_up_each_keys_order(ran):
+    in_order = [(n, n - 4 if n >= 4 else None, n // 4 + 1) for n in range(RECORDS)]
+    assert ran.allowed["guarded rescale"] == 2
+    assert sorted(records(ran.guarded / "rescale")) == in_order != sorted(records(ran.widened / "rescale"))
