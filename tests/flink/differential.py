@@ -59,7 +59,8 @@ def random_stream(rng, env, ordered):
     stream = numbers(env, 150).map(abs)
     for _ in range(rng.randint(2, 5)):
         if rng.random() < 0.12:
-            stream, ordered = stream.union(rng.choice(IN_ANY_ORDER[:4])(stream, 3)).map(abs), False
+            branch = rng.choice(IN_ANY_ORDER[:4])(stream, 3)
+            stream, ordered = stream.map(abs).union(branch.map(abs)).map(abs), False
         else:
             stream = rng.choice(IN_ORDER if ordered and rng.random() < 0.35 else IN_ANY_ORDER)(
                 stream, rng.choice([3, 5, 8])
