@@ -6,7 +6,7 @@ import numpy as np
 
 from jax_model.placement import Placement, place
 from jax_model.prediction import Floats, Part, Prediction, Resource
-from jax_model.workload import Host, Kind, Layout, Workers, Workload
+from jax_model.workload import Hardware, Host, Kind, Layout, Workers, Workload
 
 REFERENCE_SPEED = 25.0
 
@@ -27,11 +27,11 @@ _BUSIEST_QUEUE = 0.9
 
 
 class AnalyticalModel:
-    def predict(self, workload: Workload, layouts: Sequence[Layout], host: Host) -> list[Prediction]:
-        return [backbone(workload, layout, host) for layout in layouts]
+    def predict(self, workload: Workload, layouts: Sequence[Layout], hardware: Hardware) -> list[Prediction]:
+        return [backbone(workload, layout, hardware.for_slots(layout.slots)) for layout in layouts]
 
-    def latency_seconds(self, workload: Workload, layout: Layout, host: Host, rate: float) -> float:
-        return path_latency_seconds(workload, layout, backbone(workload, layout, host), rate)
+    def latency_seconds(self, workload: Workload, layout: Layout, hardware: Hardware, rate: float) -> float:
+        return path_latency_seconds(workload, layout, self.predict(workload, [layout], hardware)[0], rate)
 
 
 def slowness(host: Host) -> float:

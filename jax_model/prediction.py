@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jax_model.placement import Placement
-from jax_model.workload import Host, Layout, Workload
+from jax_model.workload import Hardware, Layout, Workload
 
 Floats = NDArray[np.float64]
 
@@ -72,7 +72,9 @@ class Prediction:
 
 
 class CostModel(Protocol):
-    def predict(self, workload: Workload, layouts: Sequence[Layout], host: Host) -> list[Prediction]: ...
+    def predict(
+        self, workload: Workload, layouts: Sequence[Layout], hardware: Hardware
+    ) -> list[Prediction]: ...
 
-    def latency_seconds(self, workload: Workload, layout: Layout, host: Host, rate: float) -> float:
+    def latency_seconds(self, workload: Workload, layout: Layout, hardware: Hardware, rate: float) -> float:
         """The 95th percentile from source to the slowest sink, at `rate` source records a second."""

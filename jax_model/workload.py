@@ -149,3 +149,32 @@ class Host:
     cores: float
     memory_bytes: float
     speed: float
+
+    def for_slots(self, slots: int) -> "Host":
+        return self
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Hosts, each with the number of its slots that are free, and with the cores and memory behind those."""
+
+    hosts: tuple[tuple[Host, int], ...]
+
+    @property
+    def slots(self) -> int:
+        return sum(free for _, free in self.hosts)
+
+    def for_slots(self, slots: int) -> Host:
+        """What a job of this many slots can count on, as one host.
+
+        Its slots do equal work, so it goes at the pace of the most crowded. Flink may fill any host first.
+        """
+        crowds = [(host, min(free, slots) / slots) for host, free in self.hosts]
+        return Host(
+            min(host.cores / share for host, share in crowds),
+            min(host.memory_bytes / share for host, share in crowds),
+            min(host.speed for host, _ in crowds),
+        )
+
+
+Hardware = Host | Pool

@@ -21,6 +21,7 @@ class _Keywords(TypedDict, total=False):
     rate: float | str | Mapping[str, float | str] | None
     slots: int | None
     utilization: float | str | None
+    cluster: str | os.PathLike[str] | None
     order: Literal["keyed", "strict", "any"] | None
     pilot: Literal["safe", "live", "off"] | None
     sample: str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any] | None
@@ -101,7 +102,7 @@ def hint(**hints: Unpack[_Hints]) -> Callable[[T], T]: ...
 def hint(target: Any = None, /, **hints: Unpack[_Hints]) -> Any:
     """States what PANDA cannot see about a stream's operator or a function, and returns that target.
 
-    A function must get its hints before a stream is given it. With no target, this is a decorator.
+    A function must get its hints before a stream or a table is given it. With no target, this is a decorator.
     """
     try:
         values = read_hints(hints)
@@ -111,6 +112,10 @@ def hint(target: Any = None, /, **hints: Unpack[_Hints]) -> Any:
             from pyflink_panda.flink.streams import hinted_transformation
 
             scope.stream_hints.setdefault(hinted_transformation(target, values), {}).update(values)
+        elif type(target).__module__ == "pyflink.table.udf":
+            from pyflink_panda.flink.streams import hinted_udf
+
+            hint(hinted_udf(target), **hints)
         else:
             _hint_function(target.__func__ if isinstance(target, MethodType) else target, values)
     except ValueError as error:

@@ -1,6 +1,6 @@
 """The job as its author wrote it: the value that every stage reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -12,18 +12,27 @@ _MOST_SPLITS = 10_000
 PICKLED = "PickledByteArrayTypeInfo"  # The output type of a function that declares none.
 
 
+def equal_shares(parts: int) -> tuple[float, ...]:
+    counted = min(parts, _MOST_SPLITS)
+    return tuple(1 / counted for _ in range(counted))
+
+
 class Origin(StrEnum):
     COLLECTION = "collection"
     SEQUENCE = "sequence"
+    GENERATOR = "generator"
     FILES = "files"
-    EXTERNAL = "external"  # A log, a queue, a socket: reading it may take records from the job.
+    KAFKA = "kafka"
+    EXTERNAL = "external"  # A queue, a socket: reading it may take records from the job.
 
 
 @dataclass(frozen=True)
 class Source:
     """`records` is None when the input is unbounded or of unknown size. `digest` changes with the input.
 
-    `splits` are the shares of the input's parts, if those are known. `sample` is the digest of the user's.
+    `splits` are the shares of the input's parts, if those are known, and up to `readers` subtasks would each
+    get records. `sample` is the digest of the user's. `rate` is at how many records a second the input
+    grows, and `backlog` how many wait. `trouble` says why a source that could be replayed cannot be now.
     """
 
     origin: Origin
@@ -32,6 +41,38 @@ class Source:
     splits: tuple[float, ...] = ()
     has_watermarks: bool = False
     sample: str = ""
+    readers: int | None = None
+    rate: float | None = None
+    backlog: int | None = None
+    trouble: str = ""
+
+    @property
+    def is_a_log(self) -> bool:
+        """Its order is fixed within each partition, and not between them."""
+        return self.origin in (Origin.KAFKA, Origin.EXTERNAL)
+
+    @property
+    def lacks_a_sample(self) -> bool:
+        return not self.sample and (self.origin is Origin.EXTERNAL or bool(self.trouble))
+
+
+@dataclass(frozen=True)
+class Relation:
+    """What the SQL planner takes for granted about one of its operators. `digest` changes with its SQL.
+
+    `updates`: it may take back or replace rows, although its input does not.
+    `needs_order`: its result may depend on the order of its input.
+    `sorts`: the order of its output is part of the result.
+    `blocking`: a batch operator, which relies on how its input is distributed and sorted.
+    `filters`: it has a `WHERE`.
+    """
+
+    digest: str = ""
+    updates: bool = False
+    needs_order: bool = False
+    sorts: bool = False
+    blocking: bool = False
+    filters: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +80,8 @@ class Operator:
     """One Flink transformation that does work. `parallelism` and `group` are as written.
 
     PyFlink adds helper operators of its own, such as the one that computes a `key_by`'s key. A helper
-    `serves` one of the user's operators, and is shown as part of it.
+    `serves` one of the user's operators, and is shown as part of it. One Table operator may call several
+    Python functions: `udfs` counts them.
     """
 
     id: str
@@ -53,6 +95,8 @@ class Operator:
     function: Traits | None = None
     window: Window | None = None
     source: Source | None = None
+    relation: Relation | None = None
+    udfs: int = 1
     sink_class: str = ""
     output_type: str = PICKLED
     serves: str | None = None
@@ -62,8 +106,7 @@ class Operator:
     @property
     def splits(self) -> tuple[float, ...]:
         """The shares of a source's parts, as seen or else as hinted. Empty if unknown."""
-        hinted = min(self.hints.partitions or 0, _MOST_SPLITS)
-        return (self.source.splits or tuple(1 / hinted for _ in range(hinted))) if self.source else ()
+        return (self.source.splits or equal_shares(self.hints.partitions or 0)) if self.source else ()
 
 
 @dataclass(frozen=True)
@@ -81,7 +124,8 @@ class JobGraph:
     """Each operator stands after its inputs.
 
     `slot_limit` is set when the job configures its slots, and `process_workers` when it configures how
-    worker processes are shared.
+    worker processes are shared. `number` says which of the script's jobs it is; `shares_options`, that
+    an earlier one had the same options, and may be the one that a target names.
     """
 
     operators: tuple[Operator, ...]
@@ -93,6 +137,8 @@ class JobGraph:
     buffer_timeout_seconds: float = 0.1
     slot_limit: int | None = None
     checkpointed: bool = False
+    number: int = 1
+    shares_options: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_positions", {op.id: at for at, op in enumerate(self.operators)})
@@ -123,6 +169,16 @@ class JobGraph:
         """The user's operator that this one is, or serves."""
         return self[self[operator_id].serves or operator_id]
 
+    def target(self, operator_id: str) -> str:
+        """What names the operator in a flag: unique in the script, and safe to paste into a shell."""
+        return f"{self.number}:" * (self.number > 1) + self.shown_as(operator_id).id
+
+    def goes_with_its_owner(self, operator: Operator) -> bool:
+        """Whether it is the user's own, or a helper that takes the parallelism of the one that it serves."""
+        return not operator.serves or (
+            operator.kind is not Kind.SINK and operator.parallelism == self[operator.serves].parallelism
+        )
+
     def parts_of(self, operator_id: str) -> list[Operator]:
         """One of the user's operators, and its helpers."""
         return [operator for operator in self.operators if operator_id in (operator.id, operator.serves)]
@@ -145,7 +201,15 @@ class JobGraph:
 
     def is_terminal(self, operator: Operator) -> bool:
         """A sink, or a function whose output goes nowhere and which therefore stands for one."""
-        return not self.outputs(operator.id) and operator.serves is None
+        return operator.serves is None and (operator.kind is Kind.SINK or not self.outputs(operator.id))
+
+    def downstream_of(self, operators: Iterable[Operator]) -> set[str]:
+        """The ids of these operators, and of all that their records can reach."""
+        reached = {operator.id for operator in operators}
+        for edge in sorted(self.edges, key=lambda edge: self.position(edge.downstream)):
+            if edge.upstream in reached:
+                reached.add(edge.downstream)
+        return reached
 
     def deployed(self, edge: Edge) -> Partitioning:
         """The edge's partitioning as written."""
@@ -172,6 +236,18 @@ class JobGraph:
         """The size of the whole input, if it is bounded and known."""
         sizes = [operator.source.records for operator in self.operators if operator.source]
         return None if None in sizes else sum(size for size in sizes if size)
+
+    @property
+    def measured_rates(self) -> dict[str, float] | None:
+        """By the source's id, if the rate of every unbounded one is known, and some records come."""
+        sources = {op.id: op.source for op in self.operators if op.source}
+        if any(source.rate is None and source.records is None for source in sources.values()):
+            return None
+        rates = {at: source.rate or 0 for at, source in sources.items()}
+        return rates if any(rates.values()) else None
+
+    def slots_allowed(self, option: int | None) -> int | None:
+        return min(filter(None, [option, self.slot_limit]), default=None)
 
     @property
     def as_written(self) -> Layout:

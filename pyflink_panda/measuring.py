@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from jax_model.workload import Host
+from pyflink_panda.cluster.local import core_speed, local_host
 from pyflink_panda.explain.lines import say
 from pyflink_panda.explain.terminal import pilot_progress
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.pilot import run_pilot
-from pyflink_panda.host import core_speed, local_host
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile import cache
 from pyflink_panda.profile.assemble import assemble

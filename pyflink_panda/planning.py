@@ -12,24 +12,28 @@ from pyflink_panda.guard.limits import Facts
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.assemble import assemble
-from pyflink_panda.solve.pose import pose
+from pyflink_panda.solve.pose import must_be_modest, pose
 from pyflink_panda.solve.problem import Outcome, Problem, outcome_of
 
 Solver = Callable[[Sequence[Problem]], list[Outcome]]
 
 
 def make_plan(facts: Facts, host: Host, solve: Solver) -> Plan:
-    """Also solves without the limits that a user can lift, to tell what they cost."""
+    """Also solves without the limits that a user can lift, and with more slots, to tell what that brings."""
     limits = limits_of(facts)
-    problem, freer = (
-        pose(facts, limits, host),
-        pose(facts, [limit for limit in limits if not limit.lift], host),
-    )
-    outcomes = solve(list(dict.fromkeys([problem, freer])))
-    plan = plan_of(facts, limits, problem, outcomes[0])
+    problem = pose(facts, limits, host)
+    freer = pose(facts, [limit for limit in limits if not limit.lift], host)
+    roomier = problem
+    if facts.cluster and must_be_modest(facts) and not problem.goal.rate:
+        every_slot = facts.options._replace(slots=facts.cluster.free_slots)
+        roomier = pose(replace(facts, options=every_slot), limits, host)
+    distinct = list(dict.fromkeys([problem, freer, roomier]))
+    outcomes = dict(zip(distinct, solve(distinct), strict=True))
+    plan = plan_of(facts, limits, problem, outcomes[problem])
     notes = (
         *advice.missed_goals(problem, plan),
-        *advice.held_back(facts.graph, limits, problem, outcomes[0], outcomes[-1]),
+        *advice.held_back(facts.graph, limits, problem, outcomes[problem], outcomes[freer]),
+        *advice.more_slots(outcomes[problem], outcomes[roomier]),
         *advice.unmeasured(facts),
     )
     return replace(plan, notes=notes)

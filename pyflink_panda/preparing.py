@@ -1,8 +1,13 @@
-"""Joins a captured job with what the options say about its operators. Bad targets and samples fail here."""
+"""Joins a captured job with what the options, its topics and its cluster say about it."""
 
 from dataclasses import replace
 
+from jax_model.workload import Workers
+from pyflink_panda import scope
+from pyflink_panda.cluster.values import Cluster
+from pyflink_panda.explain.lines import say
 from pyflink_panda.flink.capture import Captured
+from pyflink_panda.flink.kafka import with_topics
 from pyflink_panda.flink.samples import sample_records
 from pyflink_panda.functions.digest import digest
 from pyflink_panda.options.table import Options
@@ -10,7 +15,9 @@ from pyflink_panda.targets import source_rates, source_samples, with_hints
 
 
 def with_options(captured: Captured, options: Options) -> Captured:
-    graph = with_hints(captured.graph, options)
+    """Bad targets and samples fail here."""
+    number, shares_options = scope.turn()
+    graph = with_hints(replace(captured.graph, number=number, shares_options=shares_options), options)
     source_rates(graph, options)
     samples = {
         source_id: sample_records(captured.transformations.nodes[captured.nodes[source_id]], given)
@@ -23,3 +30,14 @@ def with_options(captured: Captured, options: Options) -> Captured:
         for op in graph.operators
     )
     return replace(captured, graph=replace(graph, operators=operators), samples=samples)
+
+
+def as_it_will_run(captured: Captured, cluster: Cluster | None) -> Captured:
+    captured = with_topics(captured)
+    graph = captured.graph
+    for operator in graph.sources:
+        if operator.source and operator.source.trouble:
+            say(f"warning: {operator.name}: {operator.source.trouble}")
+    if cluster and graph.workers is Workers.LOOPBACK:  # A dry run here, of a job that is meant for there.
+        graph = replace(graph, workers=graph.process_workers or Workers.PER_SLOT, slot_limit=None)
+    return replace(captured, graph=graph)

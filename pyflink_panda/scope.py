@@ -14,8 +14,15 @@ from pyflink_panda.options.table import Options, Settings, combine
 
 stream_hints: dict[int, dict[str, Any]] = {}  # By the id of the stream's transformation.
 
+
+class _Block:
+    def __init__(self, keywords: Settings) -> None:
+        self.keywords, self.jobs = keywords, 0
+
+
+_script = _Block({})
 _invocation = Invocation(None, {}, {}, [])
-_blocks: ContextVar[tuple[Settings, ...]] = ContextVar("pyflink_panda_blocks", default=())
+_blocks: ContextVar[tuple[_Block, ...]] = ContextVar("pyflink_panda_blocks", default=())
 
 
 def read_script(*more_arguments: str) -> None:
@@ -39,7 +46,7 @@ def refuse(error: OptionError) -> NoReturn:
 
 @contextmanager
 def block(keywords: Settings) -> Iterator[None]:
-    token = _blocks.set((*_blocks.get(), keywords))
+    token = _blocks.set((*_blocks.get(), _Block(keywords)))
     try:
         yield
     finally:
@@ -54,5 +61,21 @@ def is_on_for_the_script() -> bool:
     return bool(_invocation.tune)
 
 
+def count_a_job() -> None:
+    for each in (_script, *_blocks.get()):
+        each.jobs += 1
+
+
+def turn() -> tuple[int, bool]:
+    """Which of the script's jobs the latest is, and whether an earlier one had the same options."""
+    outermost = _script if is_on_for_the_script() or not _blocks.get() else _blocks.get()[0]
+    return max(_script.jobs, 1), outermost.jobs > 1
+
+
 def options(configured: Settings) -> Options:
-    return combine(configured, *_blocks.get(), _invocation.variables, _invocation.flags)
+    given = [_invocation.variables, _invocation.flags]
+    if _script.jobs > 1:
+        from pyflink_panda.targets import without_bare_ids  # Too slow for the import of the package.
+
+        given = list(map(without_bare_ids, given))
+    return combine(configured, *(each.keywords for each in _blocks.get()), *given)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from jax_model.analytical import REFERENCE_SPEED
 from pyflink_panda import scope
+from pyflink_panda.cluster.local import local_host
 from pyflink_panda.errors import Declined, OptionError, TuningError
 from pyflink_panda.explain import advice
 from pyflink_panda.explain.lines import say
@@ -12,13 +13,13 @@ from pyflink_panda.explain.plan import Plan
 from pyflink_panda.explain.saved import save_plan
 from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import Captured, capture
-from pyflink_panda.flink.generation import Environment
+from pyflink_panda.flink.generation import Environment, Planned
 from pyflink_panda.flink.java import Java
 from pyflink_panda.guard.limits import Facts
-from pyflink_panda.host import local_host
+from pyflink_panda.locating import cluster_for
 from pyflink_panda.options.table import Options
 from pyflink_panda.planning import make_plan, plan_for_a_tiny_input
-from pyflink_panda.preparing import with_options
+from pyflink_panda.preparing import as_it_will_run, with_options
 from pyflink_panda.replay.checking import Replay, replay
 from pyflink_panda.solve.planner import Planner
 from pyflink_panda.solve.tiny import is_tiny
@@ -26,13 +27,17 @@ from pyflink_panda.solve.tiny import is_tiny
 
 @contextmanager
 def tuned(
-    environment: Environment, options: Options, job_name: str | None, outlives: bool
+    environment: Environment,
+    options: Options,
+    job_name: str | None,
+    outlives: bool,
+    planned: Planned | None = None,
 ) -> Iterator[Java | None]:
     """The stream graph to submit inside the block, or None to submit the job as written."""
     with ExitStack() as stack:
         stream_graph = None
         try:
-            captured = with_options(capture(environment, scope.stream_hints), options)
+            captured = with_options(capture(environment, scope.stream_hints, planned), options)
             for warning in advice.state_at_risk(captured.graph):
                 say(warning)
             plan = _plan(captured, options, job_name)
@@ -55,13 +60,15 @@ def tuned(
 def _plan(captured: Captured, options: Options, job_name: str | None) -> Plan | Replay:
     if options.apply:
         return replay(options.apply, captured.graph, options, job_name)
+    cluster = cluster_for(captured, options)
+    captured = as_it_will_run(captured, cluster)
     if is_tiny(captured.graph, options):
         return plan_for_a_tiny_input(captured.graph, options, local_host(REFERENCE_SPEED))
     from pyflink_panda.measuring import measure  # Slow to import, and a tiny job must not wait for it.
 
     with Planner() as planner:
         profile, host = measure(captured, options)
-        return make_plan(Facts(captured.graph, profile, options), host, planner.solve)
+        return make_plan(Facts(captured.graph, profile, options, cluster), host, planner.solve)
 
 
 def _publish(plan: Plan | Replay, options: Options, job_name: str | None) -> None:

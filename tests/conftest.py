@@ -27,3 +27,8 @@ def _fresh_variables(pytestconfig):
     """A loopback job leaves a worker's variables behind, and under those no script could start a JVM."""
     os.environ.clear()
     os.environ.update(pytestconfig.stash[_VARIABLES])
+
+
+@pytest.fixture(autouse=True)
+def _a_script_of_its_own(monkeypatch):
+    monkeypatch.setattr("pyflink_panda.scope._script.jobs", 0)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from jax_model.corpus import Deployment, Point, append_to_corpus, read_corpus
 from jax_model.workload import Cost
+from pyflink_panda.cluster.local import local_host
 from pyflink_panda.collect.driver import Setting, drive, line, listener
 from pyflink_panda.collect.load import Effort
 from pyflink_panda.collect.queries import random_efforts, random_layout, random_query
@@ -22,7 +23,6 @@ from pyflink_panda.flink.generation import java_environment
 from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.pilot import run_pilot
 from pyflink_panda.flink.training_jobs import build_job
-from pyflink_panda.host import local_host
 from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.profile.workload import workload_of
 from pyflink_panda.samples.files import SAMPLE_RECORDS

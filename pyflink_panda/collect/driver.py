@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jax_model.corpus import Paced
+from pyflink_panda.cluster.local import core_speed
 from pyflink_panda.collect.load import Board, Effort
 from pyflink_panda.collect.queries import Query
-from pyflink_panda.host import core_speed
 
 _START_SECONDS = 90
 _WARM_UP_SECONDS = 2.5

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from jax_model.workload import Kind
 from pyflink_panda.explain import units
 from pyflink_panda.explain.plan import Plan
-from pyflink_panda.graph import JobGraph, Origin
+from pyflink_panda.graph import JobGraph
 from pyflink_panda.guard.functions import guessed_functions
 from pyflink_panda.guard.limits import Facts, Limit, breaks, hint_flag
+from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.solve.problem import Outcome, Problem
 
 Note = tuple[str, ...]
@@ -27,17 +28,25 @@ def missed_goals(problem: Problem, plan: Plan) -> Iterator[Note]:
 
 
 def unmeasured(facts: Facts) -> Iterator[Note]:
+    """All that lack one source's sample share a note, since they share the next step."""
     graph = facts.graph
-    for operator in guessed_functions(facts) if facts.options.pilot != "off" else ():
+    guessed = guessed_functions(facts) if facts.options.pilot != "off" else []
+    for source in (op for op in graph.sources if op.source and op.source.lacks_a_sample):
+        reached = graph.downstream_of([source])
+        if fed := [operator for operator in guessed if operator.id in reached]:
+            names = ", ".join(operator.name for operator in fed)
+            yield (
+                f"{names} {'were' if fed[1:] else 'was'} not measured: {barrier(source)}.",
+                f"  To measure on records of yours: --panda-sample {graph.target(source.id)}=FILE",
+            )
+            guessed = [operator for operator in guessed if operator.id not in reached]
+    for operator in guessed:
         lines = [
             f"{operator.name} was not measured: {facts.profile[operator.id].unmeasured_because}.",
             f"  To state its cost: {hint_flag(graph, operator.id, 'wait=20ms')}, or .cost= if it computes",
         ]
         if facts.profile[operator.id].would_act and not graph.is_terminal(operator):
             lines.append(f"  To let it act during the pilot: {hint_flag(graph, operator.id, 'pilot=live')}")
-        for source in graph.upstream_of(operator.id):
-            if source.source and source.source.origin is Origin.EXTERNAL and not source.source.sample:
-                lines.append(f"  To measure it on records of yours: --panda-sample {source.id}=FILE")
         yield tuple(lines)
 
 
@@ -55,6 +64,15 @@ def held_back(
         flags = " ".join(dict.fromkeys(flag for limit in binding for flag in limit.lift))
         heading = f"Without these limits the job would be {gain:.1f} times as fast:"
         yield (heading, *causes, f"  If its results do not depend on them: {flags}")
+
+
+def more_slots(planned: Outcome, roomier: Outcome) -> Iterator[Note]:
+    if roomier.prediction.throughput >= _GAIN_WORTH_TELLING * planned.prediction.throughput:
+        slots, throughput = roomier.layout.slots, roomier.prediction.throughput
+        yield (
+            "The input's rate is not known, so the plan stays within the slots as written.",
+            f"  On {slots} slots the job would sustain {units.rate(throughput)}: --panda-slots {slots}",
+        )
 
 
 def state_at_risk(graph: JobGraph) -> Iterator[str]:

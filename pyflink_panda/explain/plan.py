@@ -7,6 +7,7 @@ from jax_model.workload import Layout
 from pyflink_panda.explain.reasons import bottleneck_of, reason_for
 from pyflink_panda.guard.limits import Facts, Limit, classes_of
 from pyflink_panda.profile.values import Basis
+from pyflink_panda.solve.pose import must_be_modest
 from pyflink_panda.solve.problem import Outcome, Problem
 
 
@@ -44,6 +45,7 @@ class Plan:
     run_seconds: tuple[float, float] | None
     bottleneck: str
     goal_met: bool
+    sized_for_its_input: bool = False
     notes: tuple[tuple[str, ...], ...] = ()
     left_alone: str = ""
 
@@ -90,4 +92,5 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
         run_seconds=seconds if problem.goal.is_a_run else None,
         bottleneck=bottleneck_of(graph, problem, outcome),
         goal_met=problem.goal.is_met(1 / prediction.throughput),
+        sized_for_its_input=bool(problem.goal.rate) and must_be_modest(facts),
     )

@@ -37,7 +37,8 @@ def _why_pinned(graph: JobGraph, operator: Operator, pins: list[Pin], ties: list
         return graph.shown_as(operator_id) is operator
 
     own = [pin.reason for pin in pins if is_own(pin.operator)]
-    tied_by = [tie.reason for tie in ties if is_own(tie.operator) and not is_own(tie.other)]
+    outward = [tie for tie in ties if is_own(tie.operator) != is_own(tie.other)]
+    tied_by = [tie.reason for tie in sorted(outward, key=lambda tie: not is_own(tie.operator))]
     return own[0] if own else ": ".join([f"stays with {graph.shown_as(pins[0].operator).name}", *tied_by[:1]])
 
 
@@ -56,7 +57,7 @@ def bottleneck_of(graph: JobGraph, problem: Problem, outcome: Outcome) -> str:
     resource, stage = outcome.prediction.bottleneck
     name, layout = graph.shown_as(graph.operators[stage].id).name, outcome.layout
     if resource is Resource.CORES:
-        return f"the {problem.host.cores:g} cores, used most by {name}"
+        return f"the {problem.host(layout).cores:.3g} cores, used most by {name}"
     if resource is Resource.GIL:
         process = "the script" if layout.workers is Workers.LOOPBACK else "a worker"
         return f"the GIL of {process}, held most by {name}"

@@ -22,9 +22,14 @@ def save_plan(path: Path, job_name: str | None, plan: Plan) -> None:
 
 
 def _job(name: str | None, plan: Plan) -> dict[str, Any]:
+    cluster = plan.facts.cluster
+    wanted = (
+        {"task_managers": len(cluster.needed_for(plan.layout.slots))} if cluster and cluster.described else {}
+    )
     return {
         "name": name,
         "slots": plan.layout.slots,
+        **wanted,
         "workers": plan.layout.workers,
         "goal_met": plan.goal_met,
         "predicted": {
@@ -51,12 +56,14 @@ def _for_applying(facts: Facts, operator_id: str) -> dict[str, Any]:
     """What tells a changed job, and what the guard learnt from the pilot."""
     graph = facts.graph
     parts = [facts.profile[part.id] for part in graph.parts_of(operator_id)]
-    found = {
+    found: dict[str, object] = {
         "state": [variable for part in parts for variable in part.state],
         "crashed": any(part.crashed for part in parts),
         "harmless": facts.profile[operator_id].harmless,
         "acts_on_import": any(part.acts_on_import for part in parts),
     }
+    if (source := graph[operator_id].source) and source.readers:
+        found |= {"partitions": len(source.splits), "readers": source.readers}
     pilot = {key: value for key, value in found.items() if value}
     if (encodes := facts.profile[operator_id].encodes) is not None:
         pilot["encodes"] = encodes

@@ -1,5 +1,6 @@
 """Shows the pilot's progress and the plan on standard error."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -103,7 +104,13 @@ def _summary(plan: Plan) -> Iterator[tuple[str, str]]:
         Workers.PER_SLOT: f"{processes}, one for each slot",
         Workers.PER_OPERATOR: f"{processes}, one for each Python subtask",
     }
-    yield "Slots", compared(str(plan.layout.slots), plan.as_written.slots)
+    yield from _inputs(plan)
+    yield from _cluster(plan)
+    yield (
+        "Slots",
+        compared(str(plan.layout.slots), plan.as_written.slots)
+        + ", for the input's present rate" * plan.sized_for_its_input,
+    )
     if plan.processes:
         yield "Workers", workers[plan.layout.workers]
     throughput = "at most " * plan.upper_bound + units.rate(plan.throughput)
@@ -112,3 +119,31 @@ def _summary(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.run_seconds:
         yield "Run time", compared(units.duration(plan.run_seconds[1]), units.duration(plan.run_seconds[0]))
     yield "Bottleneck", plan.bottleneck
+
+
+def _inputs(plan: Plan) -> Iterator[tuple[str, str]]:
+    for operator in plan.facts.graph.sources:
+        if (source := operator.source) and source.readers:
+            facts = [units.counted(len(source.splits), "partition")]
+            facts += [units.rate(source.rate)] if source.rate is not None else []
+            facts += (
+                [f"{units.counted(source.backlog, 'record')} waiting"] if source.backlog is not None else []
+            )
+            yield "Input", f"{operator.name}: {', '.join(facts)}"
+
+
+def _cluster(plan: Plan) -> Iterator[tuple[str, str]]:
+    cluster = plan.facts.cluster
+    if cluster and cluster.described:
+        sizes = Counter(each.slots for each in cluster.needed_for(plan.layout.slots))
+        groups = [
+            (units.counted(count, "task manager"), units.counted(slots, "slot"))
+            for slots, count in sizes.items()
+        ]
+        yield "Ask for", " and ".join(f"{managers} of {slots}" for managers, slots in groups)
+    elif cluster:
+        managers, hosts = (
+            units.counted(len(cluster.task_managers), "task manager"),
+            units.counted(len(cluster.hosts), "host"),
+        )
+        yield "Cluster", f"{managers} on {hosts}, with {units.counted(cluster.free_slots, 'free slot')}"

@@ -9,6 +9,7 @@ from jax_model.workload import Kind, Window
 from pyflink_panda.flink.entry_points import entry_points, is_pyflinks
 from pyflink_panda.functions.reach import attributes
 from pyflink_panda.functions.traits import Traits, read_traits
+from pyflink_panda.options.hints import joined_hints
 
 # Beginnings of the class names of PyFlink's adapters.
 _KINDS = {
@@ -29,9 +30,9 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Function:
-    """An operator's Python function. `builtins` name the functions of PyFlink's own that it runs."""
+    """An operator's Python functions. `builtins` name those of PyFlink's own that it runs."""
 
-    payload: bytes
+    payloads: tuple[bytes, ...]
     kind: Kind
     names: tuple[str, ...]
     builtins: tuple[str, ...]
@@ -40,22 +41,25 @@ class Function:
     hints: dict[str, Any]
 
 
-def read_function(payload: bytes) -> Function:
-    adapter = cloudpickle.loads(payload)
-    found = entry_points(adapter)
-    kinds = (kind for start, kind in _KINDS.items() if type(adapter).__name__.startswith(start))
-    kind = next(kinds, Kind.PROCESS) if is_pyflinks(type(adapter)) else Kind.PROCESS
-    traits = read_traits(found.per_record, found.lifecycle)
-    if "NullByteKeySelector.get_key" in found.builtins:
+def read_function(payloads: tuple[bytes, ...]) -> Function:
+    adapters = [cloudpickle.loads(payload) for payload in dict.fromkeys(payloads)]
+    found = [entry_points(adapter) for adapter in adapters]
+    kinds = (kind for start, kind in _KINDS.items() if type(adapters[0]).__name__.startswith(start))
+    kind = next(kinds, Kind.PROCESS) if is_pyflinks(type(adapters[0])) else Kind.PROCESS
+    traits = read_traits(
+        [method for each in found for method in each.per_record],
+        [method for each in found for method in each.lifecycle],
+    )
+    if "NullByteKeySelector.get_key" in found[0].builtins:
         traits = replace(traits, constant_key=True)
     return Function(
-        payload=payload,
+        payloads=payloads,
         kind=kind,
-        names=tuple(dict.fromkeys(found.names)),
-        builtins=tuple(found.builtins),
+        names=tuple(dict.fromkeys(name for each in found for name in each.names)),
+        builtins=tuple(found[0].builtins),
         traits=traits,
-        window=_window(adapter.assigner) if kind is Kind.WINDOW else None,
-        hints=found.hints,
+        window=_window(adapters[0].assigner) if kind is Kind.WINDOW else None,
+        hints=joined_hints([each.hints for each in found]),
     )
 
 

@@ -11,10 +11,10 @@ from pyflink_panda.flink import configuration as keys
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.envelope import seal
-from pyflink_panda.flink.generation import Generated, generate, java_environment
+from pyflink_panda.flink.generation import Generated, generate
 from pyflink_panda.flink.identity import keep_operator_ids
 from pyflink_panda.flink.java import flink_class, java_class
-from pyflink_panda.flink.transformations import Transformations, replace_function
+from pyflink_panda.flink.transformations import Transformations, configuration_of, replace_functions
 from pyflink_panda.graph import JobGraph
 from pyflink_panda.workers.link import Link
 
@@ -30,18 +30,22 @@ def applied(captured: Captured, layout: Layout, outlives: bool = False) -> Itera
     The configuration is put back on leaving. `outlives` says that the job runs on after the block.
     """
     graph = captured.graph
-    configuration = Configuration(java_environment(captured.environment))
+    configuration = captured.configuration
     with configuration.restored(), ExitStack() as stack:
         copy = captured.transformations.copy()
         _set_parallelism(captured, copy, layout)
-        _configure(configuration, graph, layout)
-        if graph.workers is Workers.LOOPBACK and layout.workers is not Workers.LOOPBACK:
-            link = stack.enter_context(Link(imported_variables(graph)))
-            use_process_workers(configuration, link)
-            for operator_id, function in captured.functions.items():
-                node = copy.nodes[captured.nodes[operator_id]]
-                replace_function(node, seal(function.payload, link.address), configuration.java)
-        generated = generate(captured.environment, copy)
+        _size_the_mini_cluster(configuration, graph, layout)
+        leaves_loopback = graph.workers is Workers.LOOPBACK and layout.workers is not Workers.LOOPBACK
+        link = stack.enter_context(Link(imported_variables(graph))) if leaves_loopback else None
+        _configure_workers(configuration, graph.as_written, layout, link)
+        for operator_id, function in captured.functions.items():
+            node = copy.nodes[captured.nodes[operator_id]]
+            if link or not configuration_of(node).equals(configuration.java):
+                own = Configuration(configuration_of(node)).copy()
+                _configure_workers(own, graph.as_written, layout, link)
+                payloads = [seal(each, link.address) if link else each for each in function.payloads]
+                replace_functions(node, payloads, own.java)
+        generated = generate(captured.environment, copy, captured.planned)
         _read_back(captured, layout, generated)
         keep_operator_ids(captured.as_written, generated)
         yield generated
@@ -59,14 +63,18 @@ def use_process_workers(configuration: Configuration, link: Link) -> None:
     configuration.set("python.executable", sys.executable)
     paths = [configuration.get("python.pythonpath"), link.import_folder]
     configuration.set("python.pythonpath", os.pathsep.join(filter(None, paths)))
+    _share_one_hash_seed(configuration)
+
+
+def _share_one_hash_seed(configuration: Configuration) -> None:
+    """Or copies of a function would disagree on `hash(text)`, and so on keys that come from it."""
     variables = java_class("java.util.HashMap")()
     if (given := configuration.python_option("PYTHON_JOB_OPTIONS")) is not None:
         variables.putAll(given)
-    variables.pop(
-        "PYTHON_LOOPBACK_SERVER_ADDRESS", None
-    )  # An earlier job of this environment leaves it there.
+    if not configuration.has(keys.LOOPBACK_ADDRESS):
+        variables.pop("PYTHON_LOOPBACK_SERVER_ADDRESS", None)  # An earlier job leaves it there.
     seed = os.environ.get("PYTHONHASHSEED", "")
-    variables.put("PYTHONHASHSEED", seed if seed.isdigit() else str(hash("seed") % (1 << 32)))
+    variables.putIfAbsent("PYTHONHASHSEED", seed if seed.isdigit() else str(hash("seed") % (1 << 32)))
     configuration.java.set(flink_class("python.PythonOptions").PYTHON_JOB_OPTIONS, variables)
 
 
@@ -100,8 +108,13 @@ def _set_parallelism(captured: Captured, copy: Transformations, layout: Layout) 
             copy.nodes[captured.nodes[edge.downstream]].java.setChainingStrategy(head)
 
 
-def _configure(configuration: Configuration, graph: JobGraph, layout: Layout) -> None:
-    written = graph.as_written
+def _configure_workers(
+    configuration: Configuration, written: Layout, layout: Layout, link: Link | None
+) -> None:
+    if link:
+        use_process_workers(configuration, link)
+    elif layout.workers is not Workers.LOOPBACK:
+        _share_one_hash_seed(configuration)
     if layout.workers not in (written.workers, Workers.LOOPBACK):
         configuration.set(keys.MANAGED_WORKERS, layout.workers is Workers.PER_SLOT)
     if layout.bundle_size != written.bundle_size:
@@ -111,8 +124,12 @@ def _configure(configuration: Configuration, graph: JobGraph, layout: Layout) ->
     if layout.buffer_timeout_seconds != written.buffer_timeout_seconds:
         configuration.set(keys.BUFFER_TIMEOUT, f"{round(layout.buffer_timeout_seconds * 1000)} ms")
 
-    # A mini-cluster that lacks slots hangs, and one that lacks buffers fails. Its memory is split among
-    # the slots, so that grows with them.
+
+def _size_the_mini_cluster(configuration: Configuration, graph: JobGraph, layout: Layout) -> None:
+    """One that lacks slots hangs, and one that lacks buffers fails. Its memory is split among the slots."""
+    if not configuration.is_local:
+        return
+    written = graph.as_written
     wanted = {
         keys.SLOTS: layout.slots,
         "taskmanager.memory.managed.size": f"{_MANAGED_MEGABYTES * -(-layout.slots // written.slots)} mb",

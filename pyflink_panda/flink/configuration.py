@@ -17,10 +17,25 @@ SLOTS = "taskmanager.numberOfTaskSlots"
 
 
 class Configuration:
-    """The very object that the environment and its Python operators hold."""
+    """The very object that an environment, or an operator, holds."""
 
-    def __init__(self, java_environment: Java) -> None:
-        self.java = java_environment.getConfiguration()
+    def __init__(self, java: Java) -> None:
+        self.java = java
+
+    @staticmethod
+    def of(holder: Java) -> "Configuration":
+        return Configuration(holder.getConfiguration())
+
+    def copy(self) -> "Configuration":
+        return Configuration(flink_class("configuration.Configuration")(self.java))
+
+    @property
+    def is_local(self) -> bool:
+        return self.get("execution.target") == "local"
+
+    @property
+    def is_batch(self) -> bool:
+        return self.get("execution.runtime-mode").lower() == "batch"
 
     def get(self, key: str, default: str = "") -> str:
         return str(self.java.getString(key, default))
@@ -46,7 +61,7 @@ class Configuration:
     @contextmanager
     def restored(self) -> Iterator[None]:
         """Undoes, on leaving, whatever was changed inside."""
-        before = flink_class("configuration.Configuration")(self.java)
+        before = self.copy().java
         try:
             yield
         finally:

@@ -13,7 +13,7 @@ _RECORD_METHODS = (
     *("process_element", "process_element1", "process_element2", "process_broadcast_element", "on_timer"),
     *("process", "apply", "clear", "reduce", "create_accumulator", "add", "get_result", "merge"),
     *("assign_windows", "extract", "on_element", "on_processing_time", "on_event_time", "on_merge"),
-    *("async_invoke", "timeout"),
+    *("async_invoke", "timeout", "eval", "accumulate", "retract", "get_value", "emit_value"),
 )
 _LIFECYCLE_METHODS = ("open", "close")
 

@@ -2,14 +2,25 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.serializers import PickleSerializer
 
 from pyflink_panda.flink.java import Java, class_name, items, java_class, swapped_field
 from pyflink_panda.flink.transformations import Transformations
 
 Environment = Any  # PyFlink's StreamExecutionEnvironment.
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A Table job: the planner's transformations, and what makes a stream graph of such a list."""
+
+    roots: Java
+    create_pipeline: Callable[[Java], Java]
 
 
 @dataclass(frozen=True)
@@ -29,20 +40,31 @@ def java_environment(environment: Environment) -> Java:
     return environment._j_stream_execution_environment
 
 
-def stream_graph_of(environment: Environment, copy: Transformations) -> tuple[Java, list[Java]]:
-    """Runs PyFlink's own generation on the copy. Also gives the transformations that fusion left."""
+def environment_around(java: Java) -> Environment:
+    """As PyFlink's constructor makes one, but without starting another loopback server."""
+    environment = object.__new__(StreamExecutionEnvironment)
+    environment._j_stream_execution_environment = java
+    environment.serializer = PickleSerializer()
+    return environment
+
+
+def stream_graph_of(environment: Environment, roots: Java) -> tuple[Java, list[Java]]:
+    """Runs PyFlink's own generation on a list of copies. Also gives the transformations that fusion left."""
     java = java_environment(environment)
-    with swapped_field(java, "transformations", copy.java_roots()):
+    with swapped_field(java, "transformations", roots):
         stream_graph = inspect.unwrap(type(environment)._generate_stream_graph)(environment, False)
         return stream_graph, items(java.getTransformations())
 
 
-def generate(environment: Environment, copy: Transformations) -> Generated:
+def generate(environment: Environment, copy: Transformations, planned: Planned | None) -> Generated:
     owners = java_class("java.util.IdentityHashMap")()
     for node in copy.physical:
         if (info := node.function_info) is not None:
             owners.put(info.getPythonFunction(), node.id)
-    stream_graph, roots = stream_graph_of(environment, copy)
+    if planned:  # Its roots are sinks, which fusion rewires in place.
+        stream_graph, roots = planned.create_pipeline(copy.java_roots()), items(copy.java_roots())
+    else:
+        stream_graph, roots = stream_graph_of(environment, copy.java_roots())
     fused = Transformations.reachable_from(roots)
 
     nodes = {node.getId(): node for node in items(stream_graph.getStreamNodes())}

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum, auto
 
-from jax_model.workload import Partitioning
+from jax_model.workload import Kind, Partitioning
 from pyflink_panda.flink.adapters import Function
+from pyflink_panda.flink.relations import TableOperator
 from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import JobGraph
 
@@ -21,11 +22,22 @@ class Helper(Enum):
     SIDE_OUTPUT = auto()  # Gives a side output its type.
     ADD_TIMESTAMP = auto()
     DROP_TIMESTAMP = auto()
+    FOR_A_SINK = auto()  # What the SQL planner puts before a sink: checks, and the rows' timestamps.
+    COMMITTER = auto()  # What follows the writer of a SQL file sink.
 
 
-def helper_role(live: Transformations, node: Node, functions: Mapping[int, Function]) -> Helper | None:
+def helper_role(
+    live: Transformations,
+    node: Node,
+    functions: Mapping[int, Function],
+    tables: Mapping[int, TableOperator | None],
+) -> Helper | None:
     """Goes by the names that PyFlink's own `PythonConfigUtil` goes by."""
     name, function = node.java.getName(), functions.get(node.id)
+    if (table := tables[node.id]) and table.label in ("ConstraintEnforcer", "StreamRecordTimestampInserter"):
+        return Helper.FOR_A_SINK
+    if any((before := tables[feed.upstream]) and before.kind is Kind.SINK for feed in live.feeds(node)):
+        return Helper.COMMITTER
     if name in ("_stream_key_by_map_operator", "_partition_custom_map_operator"):
         return Helper.KEY
     if name == "_keyed_stream_values_operator":
@@ -62,7 +74,8 @@ def fold_helpers(graph: JobGraph, roles: Mapping[str, Helper]) -> JobGraph:
         behind_values = roles.get(feed.upstream) is Helper.VALUES
         rides_along = feed.chainable and graph.deployed(feed) is Partitioning.FORWARD
         follows_input = not behind_values and (
-            roles[helper_id] in (Helper.KEY, Helper.SIDE_OUTPUT, Helper.DROP_TIMESTAMP)
+            roles[helper_id]
+            in (Helper.KEY, Helper.SIDE_OUTPUT, Helper.DROP_TIMESTAMP, Helper.FOR_A_SINK, Helper.COMMITTER)
             or (roles[helper_id] is Helper.TO_TEXT and rides_along)
         )
         return nearest(helper_id, downstream=not follows_input) or nearest(helper_id, downstream=False)

@@ -1,25 +1,35 @@
 """Wraps the methods through which PyFlink submits a job. Outside a tuned scope they act as before."""
 
 import contextlib
+import contextvars
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
+from pyflink.datastream.data_stream import CloseableIterator
 
 from pyflink_panda import scope
 from pyflink_panda.errors import OptionError
-from pyflink_panda.explain.lines import say
 from pyflink_panda.flink import tables
 from pyflink_panda.flink.configuration import Configuration
-from pyflink_panda.flink.generation import Environment, java_environment, stream_graph_of
+from pyflink_panda.flink.generation import (
+    Environment,
+    Planned,
+    environment_around,
+    java_environment,
+    stream_graph_of,
+)
 from pyflink_panda.flink.java import Java, items, java_list, set_field
 from pyflink_panda.flink.reaper import note_interrupt, reap_at_exit
 from pyflink_panda.flink.transformations import Transformations
 from pyflink_panda.options.table import Options, read_settings
 
 Plain = Callable[[], Any]  # The call as the job made it.
+
+_in_a_table_call = contextvars.ContextVar("pyflink_panda_table_call", default=False)
 
 
 @functools.cache
@@ -54,25 +64,41 @@ def _wrap(cls: type, name: str, hook: Callable[[Any, dict[str, Any], Plain], Any
     setattr(cls, name, wrapper)
 
 
-def _options(configuration: Configuration) -> Options:
-    return scope.options(read_settings(configuration.starting_with("panda."), lambda option: option.key))
+def _options_of_a_new_job(java: Java) -> Options:
+    configured = read_settings(Configuration.of(java).starting_with("panda."), lambda option: option.key)
+    scope.count_a_job()
+    return scope.options(configured)
 
 
 def _execute(environment: Environment, arguments: dict[str, Any], plain: Plain, outlives: bool) -> Any:
+    return _submit(
+        environment,
+        _options_of_a_new_job(java_environment(environment)),
+        arguments.get("job_name"),
+        plain,
+        outlives,
+    )
+
+
+def _submit(
+    environment: Environment, options: Options, name: str | None, plain: Plain, outlives: bool
+) -> Any:
     from pyflink_panda.tuning import tuned
 
-    java = java_environment(environment)
-    with tuned(
-        environment, _options(Configuration(java)), arguments.get("job_name"), outlives
-    ) as stream_graph:
+    with tuned(environment, options, name, outlives) as stream_graph:
         if stream_graph is None:
             return plain()
-        with _in_place_of_the_generated(environment, stream_graph):
-            try:
-                return plain()
-            except Exception as error:
-                error.add_note("PANDA tuned this job. With --no-auto-parallelism it runs as written.")
-                raise
+        with _in_place_of_the_generated(environment, stream_graph), _noted():
+            return plain()
+
+
+@contextlib.contextmanager
+def _noted() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note("PANDA tuned this job. With --no-auto-parallelism it runs as written.")
+        raise
 
 
 @contextlib.contextmanager
@@ -96,32 +122,49 @@ def _in_place_of_the_generated(environment: Environment, stream_graph: Java) -> 
 def _execution_plan(environment: Environment, _: dict[str, Any], plain: Plain) -> Any:
     """PyFlink's own would fuse the live transformations, after which they could not be tuned."""
     java = java_environment(environment)
-    with contextlib.suppress(Exception), Configuration(java).restored():
+    with contextlib.suppress(Exception), Configuration.of(java).restored():
         copy = Transformations.reachable_from(items(java.getTransformations())).copy()
-        return stream_graph_of(environment, copy)[0].getStreamingPlanAsJSON()
+        return stream_graph_of(environment, copy.java_roots())[0].getStreamingPlanAsJSON()
     return plain()
 
 
-def _collect(stream: Any, _: dict[str, Any], plain: Plain) -> Any:
-    options = _options(Configuration(stream._j_data_stream.getExecutionEnvironment()))
-    say("the job is left as written: only jobs submitted by execute() or execute_async() are tuned")
-    if options.dry_run:
-        raise SystemExit(0)
-    return plain()
+def _collect(stream: Any, arguments: dict[str, Any], plain: Plain) -> Any:
+    """PyFlink's own adds its sink and submits in one Java call, so this takes the same steps one by one."""
+    java, limit = stream._j_data_stream.getExecutionEnvironment(), arguments.get("limit")
+    if limit is not None and limit < 1:
+        return plain()
+    options, name = _options_of_a_new_job(java), arguments.get("job_execution_name") or "DataStream Collect"
+    if limit and options.order == "keyed":  # The order then decides which records are returned.
+        options = options._replace(order="strict")
+    environment = environment_around(java)
+    results = CloseableIterator(stream._j_data_stream.collectAsync(), stream.get_type())
+    start = functools.partial(inspect.unwrap(StreamExecutionEnvironment.execute_async), environment, name)
+    _submit(environment, options, name, start, outlives=True)
+    if limit is None:
+        return results
+    with results:
+        return list(itertools.islice(results, limit))
 
 
 def _table_call(owner: Any, _: dict[str, Any], plain: Plain) -> Any:
-    """Many such calls submit nothing, and only the planner knows which."""
-
-    def end_the_script(_transformations: Java) -> None:
-        raise SystemExit(0)
-
-    _say_once("Table and SQL jobs are left as written; only DataStream jobs are tuned")
-    java = tables.java_table_environment(owner)
-    if not _options(Configuration(java.getConfig())).dry_run:
+    """Many such calls submit nothing, and only the planner knows which. Some call each other."""
+    if _in_a_table_call.get():
         return plain()
-    with tables.intercepted(java, end_the_script):
+    table_environment, context = tables.java_table_environment(owner), contextvars.copy_context()
+
+    def tune(planned: Planned, name: str | None) -> Java | None:
+        from pyflink_panda.tuning import tuned
+
+        java = table_environment.getPlanner().getExecEnv()
+        options = _options_of_a_new_job(java)
+        stream_graph = stack.enter_context(tuned(environment_around(java), options, name, True, planned))
+        if stream_graph is not None:
+            stack.enter_context(_noted())
+        return stream_graph
+
+    with (
+        contextlib.ExitStack() as stack,
+        tables.intercepted(table_environment, lambda *job: context.run(tune, *job)),
+    ):
+        stack.callback(_in_a_table_call.reset, _in_a_table_call.set(True))
         return plain()
-
-
-_say_once = functools.cache(say)

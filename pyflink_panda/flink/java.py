@@ -46,6 +46,19 @@ def java_list(values: list[Java]) -> Java:
     return result
 
 
+def java_array(values: list[Any], element_class: Java | None = None) -> Java:
+    array = get_gateway().new_array(element_class or java_class("java.lang.Object"), len(values))
+    for at, value in enumerate(values):
+        array[at] = value
+    return array
+
+
+def java_longs(numbers: list[int]) -> Java:
+    """An array of `Long`. By itself, py4j would box a small number as an `Integer`."""
+    primitive = java_array(numbers, get_gateway().jvm.long)
+    return java_class("org.apache.commons.lang3.ArrayUtils").toObject(primitive)
+
+
 _fields: dict[tuple[str, str], Java | None] = {}
 
 
@@ -85,6 +98,22 @@ def swapped_field(value: Java, name: str, content: Java) -> Iterator[None]:
         yield
     finally:
         set_field(value, name, original)
+
+
+def current_thread() -> Java:
+    """The JVM's thread that serves this one's calls."""
+    return java_class("java.lang.Thread").currentThread()
+
+
+@contextmanager
+def loading_from(class_loader: Java) -> Iterator[None]:
+    thread = current_thread()
+    before = thread.getContextClassLoader()
+    thread.setContextClassLoader(class_loader)
+    try:
+        yield
+    finally:
+        thread.setContextClassLoader(before)
 
 
 @functools.cache

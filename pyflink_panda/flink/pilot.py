@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from py4j.protocol import Py4JError
@@ -15,19 +14,22 @@ from pyflink_panda.flink import configuration as keys
 from pyflink_panda.flink.apply import imported_variables, use_process_workers
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.configuration import Configuration
-from pyflink_panda.flink.generation import Environment, java_environment, stream_graph_of
-from pyflink_panda.flink.java import Java, flink_class, java_class, set_field
+from pyflink_panda.flink.generation import Environment, environment_around, java_environment, stream_graph_of
+from pyflink_panda.flink.java import Java, flink_class, java_class, java_list, set_field
 from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.probes import FlinkRecords, probed
 from pyflink_panda.flink.samples import stream_of
-from pyflink_panda.flink.sources import sample_stream
-from pyflink_panda.flink.transformations import Transformations, replace_function
+from pyflink_panda.flink.sources import in_place_of, sample_stream
+from pyflink_panda.flink.taps import key_tap, output_tap, with_counts
+from pyflink_panda.flink.transformations import Node, Transformations, replace_functions
+from pyflink_panda.flink.udf_probes import probed_udfs
 from pyflink_panda.profile.assignments import barrier
 from pyflink_panda.workers.link import Link
 from pyflink_panda.workers.report import Assignment, Report
 
 _LONGEST_PILOT_SECONDS = 90
 _POLL_SECONDS = 0.1
+_PANDAS_ROWS = 200  # In a batch. A slow function could not get through Flink's 1,000 in time.
 
 # What a function needs in order to run as it would in the job. Everything else is left out, and with it
 # recovery, checkpoints, high availability and metric reporters.
@@ -39,9 +41,12 @@ _INHERITED = (
         "pipeline.cached-files",
         "pipeline.serialization-config",
     ),
-    *("pipeline.global-job-parameters", "fs.", "s3."),
+    *("pipeline.global-job-parameters", "fs.", "s3.", "table."),
 )
 _OWN = {
+    "execution.target": "local",
+    "execution.attached": True,
+    "parallelism.default": 1,
     "restart-strategy.type": "none",
     "jobmanager.bind-host": "localhost",
     "taskmanager.bind-host": "localhost",
@@ -61,65 +66,81 @@ def run_pilot(
     assignments: Sequence[Assignment],
     on_progress: Callable[[Mapping[str, Report]], None] = lambda _: None,
 ) -> dict[str, Report]:
-    """The assigned functions' reports."""
+    """The assigned operators' reports."""
     reports: dict[str, Report] = {}
     with Link(imported_variables(captured.graph), lambda got: reports.update({got.operator_id: got})) as link:
         java = _local_environment(captured)
-        configuration = Configuration(java)
+        configuration, environment = Configuration.of(java), environment_around(java)
         use_process_workers(configuration, link)
-        # PyFlink's constructor would start a loopback server for it.
-        environment = object.__new__(type(captured.environment))
-        environment._j_stream_execution_environment, environment.serializer = (
-            java,
-            captured.environment.serializer,
-        )
-        copy = _on_samples(captured, environment)
+        if any(operator.relation for operator in captured.graph.operators):
+            _configure_for_tables(configuration, captured)
+        copy, outputs = _on_samples(captured, environment)
         wanted = [each for each in assignments if captured.nodes[each.operator_id] in copy.nodes]
         if not wanted:
             return {}
-        for assignment in wanted:
+        probes = [each for each in wanted if each.operator_id in captured.functions]
+        for assignment in probes:
             _insert_probe(captured, copy, assignment, link, configuration)
-        copy = replace(copy, roots=tuple(captured.nodes[each.operator_id] for each in wanted))
+        nodes = {each.operator_id: copy.nodes[captured.nodes[each.operator_id]] for each in wanted}
+        tapped = [at for at, node in nodes.items() if outputs[node.id] is not node.java]
+        roots = [
+            *(node.java for node in nodes.values()),
+            *(outputs[nodes[at].id] for at in tapped),
+            *(key_tap(nodes[at]) for at in tapped if captured.graph[at].keyed),
+        ]
 
-        stream_graph = stream_graph_of(environment, copy)[0]
+        stream_graph = stream_graph_of(environment, java_list(roots))[0]
         stream_graph.setJobName("PANDA pilot")
         # The worker goes first: the job cannot be cancelled while a function hangs in it.
         with running(java, stream_graph) as result, contextlib.closing(link):
-            return _watch(result, reports, len(wanted), on_progress)
+            _watch(result, reports, None if tapped else len(probes), on_progress)
+            counted = (
+                result.get() if tapped and result.isDone() and not result.isCompletedExceptionally() else None
+            )
+    # Only now, with the link closed, has every report been read that the worker sent before its job ended.
+    return reports if counted is None else with_counts(captured, tapped, reports, counted)
 
 
 def _local_environment(captured: Captured) -> Java:
-    own = Configuration(java_environment(captured.environment))
-    fresh = flink_class("configuration.Configuration")(own.java)
-    for key in own.keys():  # noqa: SIM118
+    """Under `flink run`, the usual ways to get an environment give the cluster's, or refuse."""
+    fresh = captured.configuration.copy()
+    for key in fresh.keys():  # noqa: SIM118
         if not key.startswith(_INHERITED):
-            fresh.removeKey(key)
-    java = flink_class("streaming.api.environment.StreamExecutionEnvironment").createLocalEnvironment(
-        1, fresh
-    )
+            fresh.remove(key)
     for key, value in _OWN.items():
-        Configuration(java).set(key, value)
-    return java
+        fresh.set(key, value)
+    return flink_class("streaming.api.environment.StreamExecutionEnvironment")(fresh.java)
 
 
-def _on_samples(captured: Captured, environment: Environment) -> Transformations:
-    """A copy at parallelism 1, in one slot, of whatever the harmless sources feed."""
+def _configure_for_tables(configuration: Configuration, captured: Captured) -> None:
+    configuration.set("pipeline.object-reuse", True)  # A copy of a padded row could fail on its nulls.
+    configuration.set("python.fn-execution.arrow.batch.size", _PANDAS_ROWS)
+    if captured.configuration.is_batch:
+        configuration.set("execution.runtime-mode", "batch")
+
+
+def _on_samples(captured: Captured, environment: Environment) -> tuple[Transformations, dict[int, Java]]:
+    """A copy at parallelism 1, in one slot, of whatever the harmless sources feed; and each node's output."""
     java, stand_ins = java_environment(environment), {}
     for operator in captured.graph.sources:
         node = captured.transformations.nodes[captured.nodes[operator.id]]
-        assert operator.source
         if operator.id in captured.samples:
-            stream = stream_of(captured.samples[operator.id], node, environment)
-        elif barrier(operator):
-            continue
-        else:
-            stream = sample_stream(node, operator.source.origin, java, _local_environment(captured))
-        stand_ins[node.id] = stream.getTransformation()
-    copy = captured.transformations.copy(stand_ins)
-    for node in copy.nodes.values():
+            stand_ins[node.id] = stream_of(
+                captured.samples[operator.id], node, environment
+            ).getTransformation()
+        elif operator.id in captured.newest:
+            stand_ins[node.id] = in_place_of(node, captured.newest[operator.id], java)
+        elif not barrier(operator):
+            stand_ins[node.id] = sample_stream(node, java, _local_environment(captured))
+    outputs: dict[int, Java] = {}
+
+    def prepared(node: Node) -> Java:
         node.java.setParallelism(1)
         set_field(node.java, "slotSharingGroup", java_class("java.util.Optional").empty())
-    return copy
+        outputs[node.id] = output_tap(node)
+        return outputs[node.id]
+
+    return captured.transformations.copy(stand_ins, prepared), outputs
 
 
 def _insert_probe(
@@ -133,32 +154,36 @@ def _insert_probe(
         copy.nodes[captured.nodes[assignment.operator_id]],
         captured.functions[assignment.operator_id],
     )
+    if node.function_info is None:
+        payloads = probed_udfs(function.payloads, link.address, assignment, node.operator_class)
+        replace_functions(node, payloads, configuration.java)
+        return
     output_type: Any = None
     with contextlib.suppress(TypeError):
         output_type = _from_java_type(node.java.getOutputType())
     records = FlinkRecords(output_type, computes_keys=function.kind is Kind.KEY_BY)
-    payload = probed(function.payload, link.address, assignment, records, function.kind is Kind.WINDOW)
-    replace_function(node, payload, configuration.java)
+    payload = probed(function.payloads[0], link.address, assignment, records, function.kind is Kind.WINDOW)
+    replace_functions(node, [payload], configuration.java)
 
 
 def _watch(
     result: Java,
     reports: dict[str, Report],
-    expected: int,
+    expected: int | None,
     on_progress: Callable[[Mapping[str, Report]], None],
-) -> dict[str, Report]:
+) -> None:
+    """Waits for the expected number of final reports, or else for the job to end."""
     deadline = time.monotonic() + _LONGEST_PILOT_SECONDS
     while True:
         ended, seen = result.isDone(), dict(reports)
         on_progress(seen)
-        if len(seen) == expected and all(report.finished for report in seen.values()):
-            return seen
-        if any(report.abandoned for report in seen.values()):
-            return seen
+        all_final = len(seen) == expected and all(report.finished for report in seen.values())
+        if all_final or any(report.abandoned for report in seen.values()):
+            return
         if ended and result.isCompletedExceptionally():
             raise TuningError(f"the pilot failed: {_root_cause(result)}")
         if ended or time.monotonic() > deadline:
-            return seen
+            return
         time.sleep(_POLL_SECONDS)
 
 

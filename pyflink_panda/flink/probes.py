@@ -84,7 +84,7 @@ class _Probed:
     def _call(self, name: str, is_record: bool, *arguments: object) -> list[object]:
         current_key = getattr(arguments[-1], "get_current_key", None)  # Only a keyed context has one.
         key = current_key() if current_key and is_record else None
-        return self._probe.call(lambda: getattr(self._function, name)(*arguments), is_record, key)
+        return self._probe.call(lambda: getattr(self._function, name)(*arguments), int(is_record), key)
 
 
 def _window(probe: Probe, descriptor: Any) -> object:
@@ -116,10 +116,10 @@ def _probe_window_operators() -> None:
 
         def process_element(self, *arguments: object) -> list[object]:
             key = self._operator.keyed_state_backend.get_current_key()
-            return self._probe.call(lambda: self._operator.process_element(*arguments), True, key)
+            return self._probe.call(lambda: self._operator.process_element(*arguments), 1, key)
 
         def __getattr__(self, name: str) -> Callable[..., object]:
             step = getattr(self._operator, name)
-            return lambda *arguments: self._probe.call(lambda: step(*arguments), is_record=False)
+            return lambda *arguments: self._probe.call(lambda: step(*arguments), records=0)
 
     operations.WindowOperator = ProbedWindowOperator

@@ -1,4 +1,4 @@
-"""Finds the transformation that a hint on a stream is about."""
+"""Finds what a hint on one of PyFlink's streams or UDFs is about."""
 
 from collections.abc import Collection
 from typing import Any
@@ -19,3 +19,10 @@ def hinted_transformation(stream: Any, keys: Collection[str]) -> int:
     raise ValueError(
         "this stream is not the output of one operator; hint the stream that an operator returns"
     )
+
+
+def hinted_udf(wrapper: Any) -> Any:
+    """`udf()` holds the function, and pickles it when it is first registered or called."""
+    if wrapper._judf_placeholder is not None:
+        raise ValueError("this UDF is already in use; hint it before it is registered or called")
+    return wrapper._func

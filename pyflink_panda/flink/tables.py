@@ -6,10 +6,14 @@ from typing import Any
 
 from pyflink import table
 
-from pyflink_panda.flink.java import Java, get_field, swapped_field
+from pyflink_panda.flink.generation import Planned
+from pyflink_panda.flink.java import Java, current_thread, get_field, swapped_field
+
+# Given a job and its name, it returns the stream graph to submit, or None for the job as written.
+Interceptor = Callable[[Planned, str | None], Java | None]
 
 _SUBMITTING = {
-    "TableEnvironment": ("execute_sql",),
+    "TableEnvironment": ("execute_sql", "execute_plan"),
     "Table": ("execute", "execute_insert", "to_pandas"),
     "StatementSet": ("execute",),
     "CompiledPlan": ("execute",),
@@ -18,53 +22,63 @@ _SUBMITTING = {
 
 
 def submitting_methods() -> list[tuple[type, str]]:
-    """The last two classes came with 2.x."""
+    """Some came with 2.x."""
     return [
         (getattr(table, cls), name)
         for cls, names in _SUBMITTING.items()
-        if hasattr(table, cls)
         for name in names
+        if hasattr(getattr(table, cls, None), name)
     ]
 
 
 def java_table_environment(owner: Any) -> Java:
-    return getattr(owner, "_t_env", owner)._j_tenv
+    """A compiled plan may hold the Java one itself."""
+    holder = getattr(owner, "_t_env", owner)
+    return holder._j_tenv if isinstance(holder, table.TableEnvironment) else holder
 
 
 @contextmanager
-def intercepted(table_environment: Java, before_submission: Callable[[Java], None]) -> Iterator[None]:
-    """Inside, each job's list of transformations is shown to `before_submission`, which may change them.
-
-    What that raises ends the submission, and comes out of the block as itself.
-    """
-    proxy = _Executor(get_field(table_environment, "execEnv"), before_submission)
+def intercepted(table_environment: Java, interceptor: Interceptor) -> Iterator[None]:
+    """What the interceptor raises ends the submission, and comes out of the block as itself."""
+    proxy = _Executor(table_environment, interceptor)
     try:
         with swapped_field(table_environment, "execEnv", proxy):
             yield
     finally:
+        proxy.abandoned = True
         if proxy.raised:
-            raise proxy.raised from None
+            raise proxy.raised from proxy.raised.__cause__
 
 
 class _Executor:
-    """The JVM calls this back through py4j."""
+    """The JVM calls this back through py4j, on another thread."""
 
     class Java:
         implements = ("org.apache.flink.table.delegation.Executor",)
 
-    def __init__(self, real: Any, before_submission: Callable[[Any], None]) -> None:
-        self._real, self._before_submission = real, before_submission
+    def __init__(self, table_environment: Any, interceptor: Interceptor) -> None:
+        self._real, self._interceptor = get_field(table_environment, "execEnv"), interceptor
+        self._environment = table_environment.getPlanner().getExecEnv()
+        self._caller = current_thread()
         self.raised: BaseException | None = None
+        self.abandoned = False  # After a Ctrl-C that the script catches, no job may start behind its back.
 
-    def createPipeline(self, transformations: Any, *rest: Any) -> Any:  # noqa: N802
+    def createPipeline(self, roots: Any, settings: Any, *rest: Any) -> Any:  # noqa: N802
         try:
-            self._before_submission(transformations)
+            # PyFlink adds the job's jars to the loader of one thread, and calls back are served by another.
+            current_thread().setContextClassLoader(self._caller.getContextClassLoader())
+            self._environment.configure(settings)  # As the real one would, first of all.
+            planned = Planned(roots, lambda copied: self._real.createPipeline(copied, settings, *rest))
+            # A query's name is its whole text, which may hold secrets.
+            name = rest[0] if (rest[0] or "").startswith("insert-into_") else None
+            tuned = self._interceptor(planned, settings.getString("pipeline.name", None) or name)
         except BaseException as error:
             self.raised = error
+        if self.raised or self.abandoned:
             return None  # The submission then fails on the missing pipeline, and py4j logs nothing.
-        return self._real.createPipeline(transformations, *rest)
+        return self._real.createPipeline(roots, settings, *rest) if tuned is None else tuned
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return (lambda *_: None) if self.raised else getattr(self._real, name)
+        return (lambda *_: None) if self.raised or self.abandoned else getattr(self._real, name)

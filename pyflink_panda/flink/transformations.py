@@ -1,11 +1,12 @@
 """Flink's graph of transformations, and copies of it that can be changed and generated freely."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from jax_model.workload import Partitioning
 from pyflink_panda.errors import Declined
+from pyflink_panda.flink import udfs
 from pyflink_panda.flink.java import (
     Java,
     class_name,
@@ -20,12 +21,19 @@ from pyflink_panda.flink.java import (
     shallow_copy,
 )
 
-_VIRTUAL = ("PartitionTransformation", "UnionTransformation", "SideOutputTransformation")
+_VIRTUAL = (
+    "PartitionTransformation",
+    "UnionTransformation",
+    "SideOutputTransformation",
+    "SourceTransformationWrapper",
+)
 _BROADCAST = ("PythonBroadcastStateTransformation", "PythonKeyedBroadcastStateTransformation")
 _INPUT_FIELDS = ("input", "input1", "input2", "regularInput", "broadcastInput")
 _PARTITIONERS = {
     "ForwardPartitioner": Partitioning.FORWARD,
     "KeyGroupStreamPartitioner": Partitioning.HASH,
+    "BinaryHashPartitioner": Partitioning.HASH,
+    "ForwardForConsecutiveHashPartitioner": Partitioning.FORWARD,
     "RebalancePartitioner": Partitioning.REBALANCE,
     "ShufflePartitioner": Partitioning.SHUFFLE,
     "RescalePartitioner": Partitioning.RESCALE,
@@ -52,6 +60,10 @@ class Node:
     def is_broadcast(self) -> bool:
         return self.type in _BROADCAST
 
+    @property
+    def is_sink(self) -> bool:
+        return "Sink" in self.type
+
     @functools.cached_property
     def operator(self) -> Java | None:
         if not has_field(self.java, "operatorFactory"):
@@ -67,13 +79,20 @@ class Node:
         return class_name(get_field(operator, "userFunction")) if has_one else ""
 
     @property
-    def is_table_operator(self) -> bool:
+    def operator_class(self) -> str:
+        """The full name of its operator's class, or of its factory's. Empty if it has neither."""
         if not has_field(self.java, "operatorFactory"):
-            return False
-        made_by = self.operator or self.java.getOperatorFactory()
-        return full_class_name(made_by).startswith("org.apache.flink.table.")
+            return ""
+        return full_class_name(self.operator or self.java.getOperatorFactory())
 
-    @property
+    @functools.cached_property
+    def payloads(self) -> tuple[bytes, ...]:
+        """Its pickled Python functions. Only a Table operator can have several."""
+        if (info := self.function_info) is not None:
+            return (bytes(info.getPythonFunction().getSerializedPythonFunction()),)
+        return () if self.operator is None else udfs.payloads_of(self.operator)
+
+    @functools.cached_property
     def function_info(self) -> Java | None:
         """Where a DataStream operator holds its pickled Python function."""
         if self.is_broadcast:
@@ -142,38 +161,47 @@ class Transformations:
                 continue
             partitioning, tag = feed.partitioning, feed.side_output
             if source.type == "PartitionTransformation" and partitioning is Partitioning.UNSPECIFIED:
-                partitioning = _PARTITIONERS.get(
-                    class_name(source.java.getPartitioner()), Partitioning.CUSTOM
-                )
+                if (
+                    partitioner := source.java.getPartitioner()
+                ) is not None:  # A batch exchange may have none.
+                    partitioning = _PARTITIONERS.get(class_name(partitioner), Partitioning.CUSTOM)
             elif source.type == "SideOutputTransformation":
                 tag = source.java.getOutputTag().getId()
             united = feed.through_union or source.type == "UnionTransformation"
             pending += [Feed(at, partitioning, tag, united) for at in reversed(source.inputs)]
 
-    def copy(self, stand_ins: Mapping[int, Java] | None = None) -> "Transformations":
+    def copy(
+        self,
+        stand_ins: Mapping[int, Java] | None = None,
+        tap: Callable[[Node], Java] = lambda node: node.java,
+    ) -> "Transformations":
         """Generating a stream graph rewires and fuses what it is given, so it is only ever given a copy.
 
         With `stand_ins`, only what those feed is copied, and they replace the transformations of their ids.
+        `tap` gives, for each copy, the transformation that its consumers read.
         """
         copies: dict[int, Node] = {}
+        outputs: dict[int, Java] = {}
         for node in self.nodes.values():
             if stand_ins is not None and not node.inputs:
                 if node.id in stand_ins:
                     copies[node.id] = Node(node.id, stand_ins[node.id], class_name(stand_ins[node.id]), ())
             elif all(at in copies for at in node.inputs):
-                copies[node.id] = Node(node.id, _copied(node, copies), node.type, node.inputs)
+                copies[node.id] = Node(node.id, _copied(node, outputs), node.type, node.inputs)
+            if node.id in copies:
+                outputs[node.id] = tap(copies[node.id])
         return Transformations(tuple(at for at in self.roots if at in copies), copies)
 
     def java_roots(self) -> Java:
         return java_list([self.nodes[at].java for at in self.roots])
 
 
-def _copied(node: Node, copies: Mapping[int, Node]) -> Java:
+def _copied(node: Node, outputs: Mapping[int, Java]) -> Java:
     original = node.java
     inputs = {name: get_field(original, name) for name in _INPUT_FIELDS if has_field(original, name)}
-    changed = {name: copies[each.getId()].java for name, each in inputs.items()}
+    changed = {name: outputs[each.getId()] for name, each in inputs.items()}
     if has_field(original, "inputs"):
-        changed["inputs"] = java_list([copies[at].java for at in node.inputs])
+        changed["inputs"] = java_list([outputs[at] for at in node.inputs])
     elif len(changed) != len(node.inputs) or node.type == "CacheTransformation":
         raise Declined(f"PANDA cannot copy a {node.type}")
     if has_field(original, "inputStream"):  # Sink V2 expands from this stream, not from its input.
@@ -186,22 +214,32 @@ def _copied(node: Node, copies: Mapping[int, Node]) -> Java:
     if node.is_broadcast:  # Its delegate collects configuration each time that it is generated.
         factory = original.getOperatorFactory()
         changed["delegateOperatorFactory"] = flink_class("util.InstantiationUtil").clone(factory)
-    elif node.function_info is not None:
-        factory = original.getOperatorFactory()
-        changed["operatorFactory"] = shallow_copy(factory, operator=shallow_copy(factory.getOperator()))
+    elif node.function_info is not None or node.payloads:
+        changed["operatorFactory"] = shallow_copy(
+            original.getOperatorFactory(), operator=shallow_copy(node.operator)
+        )
     return shallow_copy(original, **changed)
 
 
-def replace_function(copy: Node, payload: bytes, configuration: Java) -> None:
-    """Gives a copied Python operator another pickled function, and the configuration to run under."""
+def configuration_of(node: Node) -> Java:
+    """What a Python operator runs under: the environment's own, or the planner's copy of it."""
+    return get_field(node.java, "configuration") if node.is_broadcast else get_field(node.operator, "config")
+
+
+def replace_functions(copy: Node, payloads: Sequence[bytes], configuration: Java) -> None:
+    """Gives a copied Python operator other pickled functions, and the configuration to run under."""
+    holder = copy.java if copy.is_broadcast else copy.operator
+    set_field(holder, "configuration" if copy.is_broadcast else "config", configuration)
     info = copy.function_info
-    assert info is not None
+    for cached in ("function_info", "payloads"):
+        vars(copy).pop(cached, None)
+    if info is None:
+        udfs.replace_payloads(copy.operator, payloads)
+        return
     function = flink_class("streaming.api.functions.python.DataStreamPythonFunction")(
-        bytearray(payload), info.getPythonFunction().getPythonEnv()
+        bytearray(payloads[0]), info.getPythonFunction().getPythonEnv()
     )
     replaced = flink_class("streaming.api.functions.python.DataStreamPythonFunctionInfo")(
         function, info.getFunctionType()
     )
-    holder = copy.java if copy.is_broadcast else copy.operator
     set_field(holder, "dataStreamPythonFunctionInfo" if copy.is_broadcast else "pythonFunctionInfo", replaced)
-    set_field(holder, "configuration" if copy.is_broadcast else "config", configuration)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jax_model.workload import Layout
+from pyflink_panda.cluster.values import Cluster
 from pyflink_panda.graph import JobGraph
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.values import Profile
@@ -37,12 +38,13 @@ class Floor:
 
 @dataclass(frozen=True)
 class Tie:
-    """Two operators of equal parallelism stay equal."""
+    """Two operators of equal parallelism stay equal. With `or_single`, the first may instead stay at 1."""
 
     operator: str
     other: str
     reason: str
     lift: tuple[str, ...] = ()
+    or_single: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,12 @@ Limit = Pin | Cap | Floor | Tie | KeepWorkers
 
 @dataclass(frozen=True)
 class Facts:
+    """With no `cluster`, the job runs on this machine."""
+
     graph: JobGraph
     profile: Profile
     options: Options
+    cluster: Cluster | None = None
 
 
 Rule = Callable[[Facts], Iterator[Limit]]
@@ -79,8 +84,11 @@ class Class:
 
 def classes_of(graph: JobGraph, limits: Sequence[Limit]) -> list[Class]:
     together = {operator.id: [operator.id] for operator in graph.operators}
-    for tie in limits:
-        if isinstance(tie, Tie) and together[tie.operator] is not together[tie.other]:
+    pinned = {limit.operator for limit in limits if isinstance(limit, Pin)}
+    ties = sorted((limit for limit in limits if isinstance(limit, Tie)), key=lambda tie: tie.or_single)
+    for tie in ties:
+        is_single = tie.or_single and not pinned.isdisjoint(together[tie.operator])
+        if not is_single and together[tie.operator] is not together[tie.other]:
             merged = together[tie.operator] + together[tie.other]
             together.update(dict.fromkeys(merged, merged))
     distinct = dict.fromkeys(tuple(sorted(members, key=graph.position)) for members in together.values())
@@ -107,11 +115,11 @@ def breaks(graph: JobGraph, layout: Layout, limit: Limit) -> bool:
         case Floor():
             return width < as_written
         case Tie():
-            return width != layout.parallelism[graph.position(limit.other)]
+            is_single = limit.or_single and width == 1
+            return not is_single and width != layout.parallelism[graph.position(limit.other)]
         case KeepWorkers():
             return layout.workers is not graph.workers
 
 
 def hint_flag(graph: JobGraph, operator_id: str, hint: str) -> str:
-    """Names the operator by its id, which is unique and safe to paste into a shell."""
-    return f"--panda-hint {graph.shown_as(operator_id).id}.{hint}"
+    return f"--panda-hint {graph.target(operator_id)}.{hint}"

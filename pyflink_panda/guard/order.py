@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from jax_model.workload import Kind, Partitioning
-from pyflink_panda.graph import Edge, JobGraph, Operator, Origin
+from pyflink_panda.graph import Edge, JobGraph, Operator
 from pyflink_panda.guard.functions import state_of
 from pyflink_panda.guard.limits import Facts, Limit, Pin, Tie, hint_flag
+from pyflink_panda.guard.tables import updating
 
 _DEALT_OUT = (Partitioning.REBALANCE, Partitioning.SHUFFLE)
 _PER_RECORD = (Kind.MAP, Kind.FLAT_MAP, Kind.FILTER)
@@ -15,38 +16,70 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
     if facts.options.order == "any":
         return
     graph = facts.graph
-    ordered = _carrying_order(graph, graph.sources)
+    ordered, changing = _carrying_order(graph, graph.sources), updating(graph)
     for operator in graph.operators:
-        if _is_sensitive(facts, operator):
-            yield from _keep_order(facts, operator, ordered)
+        reads_updates = operator.keyed and any(
+            edge.upstream in changing for edge in graph.inputs(operator.id)
+        )
+        if reads_updates or _is_sensitive(facts, operator):
+            yield from _keep_order(facts, operator, ordered, {operator.id} if operator.keyed else set())
 
 
 def order_into_sinks(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
     ordered = _carrying_order(graph, graph.sources)
     for operator in filter(graph.is_terminal, graph.operators) if facts.options.order == "strict" else ():
-        yield from _keep_order(facts, operator, ordered, by_key=False)
+        yield from _keep_order(facts, operator, ordered, set())
 
 
 def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
-    """Into sinks, and into every function that is not known to be without effects."""
+    """Into sinks, and functions that are not known to be without effects. Behind a key_by, key by key."""
     graph = facts.graph
-    logs = [op for op in graph.sources if op.source and op.source.origin is Origin.EXTERNAL]
+    logs = [op for op in graph.sources if op.source and op.source.is_a_log]
     ordered = _carrying_order(graph, logs)
     for operator in reversed(graph.shown) if facts.options.order != "any" else ():
         may_act = operator.function and not (operator.function.trivial or facts.profile[operator.id].harmless)
         if may_act or graph.is_terminal(operator):
-            yield from _keep_order(facts, operator, ordered)
+            yield from _keep_order(facts, operator, ordered, _keyed_last(graph, operator))
 
 
 def watermarks(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
     for assigner in (operator for operator in graph.operators if operator.kind is Kind.WATERMARKS):
+        if chain := _chain_from_kafka(graph, assigner):
+            reason = "each copy of the watermarks follows its own partitions"
+            yield from (Tie(edge.downstream, edge.upstream, reason) for edge in chain)
+            continue
         yield Pin(assigner.id, "an idle copy would hold the watermark back")
         if facts.options.order != "any" and not assigner.hints.unordered:
             for operator in graph.upstream_of(assigner.id):
                 lift = (hint_flag(graph, assigner.id, "unordered=true"),)
                 yield Pin(operator.id, "more disorder here could make records late", lift)
+
+
+def _chain_from_kafka(graph: JobGraph, assigner: Operator) -> list[Edge]:
+    """The edges that bring it every record of a topic's partitions, if such are all that it gets."""
+    chain, operator = [], assigner
+    while not operator.source:
+        edges = graph.inputs(operator.id)
+        if len(edges) > 1 or edges[0].side_output or graph.deployed(edges[0]) is not Partitioning.FORWARD:
+            return []
+        chain.append(edges[0])
+        operator = graph[edges[0].upstream]
+        if not operator.source and (
+            operator.kind is not Kind.MAP or (operator.relation and operator.relation.filters)
+        ):
+            return []
+    return chain if operator.source.readers else []
+
+
+def _keyed_last(graph: JobGraph, operator: Operator) -> set[str]:
+    """The keyed operators from which records come to this one with no other key_by between."""
+    reached = {operator.id}
+    for each in reversed(graph.operators):
+        if each.id in reached and not each.keyed:
+            reached.update(edge.upstream for edge in graph.inputs(each.id))
+    return {operator_id for operator_id in reached if graph[operator_id].keyed}
 
 
 def _is_sensitive(facts: Facts, operator: Operator) -> bool:
@@ -55,6 +88,8 @@ def _is_sensitive(facts: Facts, operator: Operator) -> bool:
 
 def _needs_order(operator: Operator) -> bool:
     """By its kind. A keyed map or filter does only if it can get at keyed state."""
+    if operator.relation:
+        return operator.relation.needs_order
     if operator.keyed and operator.function:
         return operator.kind not in _PER_RECORD or operator.function.uses_context
     return operator.kind in (Kind.UNKNOWN, Kind.CO_PROCESS)
@@ -78,10 +113,10 @@ def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
     return carrying
 
 
-def _keep_order(facts: Facts, target: Operator, ordered: set[str], by_key: bool = True) -> Iterator[Limit]:
+def _keep_order(facts: Facts, target: Operator, ordered: set[str], by_key: set[str]) -> Iterator[Limit]:
     """Walks back from `target` along every edge that brings it records in a fixed order.
 
-    With `by_key`, a keyed target needs only each key's order.
+    The keyed operators in `by_key` need to keep only each key's order.
     """
     graph = facts.graph
     shown = graph.shown_as(target.id)
@@ -98,16 +133,19 @@ def _keep_order(facts: Facts, target: Operator, ordered: set[str], by_key: bool 
         may_reorder = owner.hints.unordered and not (
             _is_sensitive(facts, owner) or owner.kind is Kind.WATERMARKS
         )
-        if operator.id not in held or may_reorder:
+        # Such a window emits each key's results in the order of their times, whatever order it is fed in.
+        sets_it_anew = operator.id in by_key and operator.window and not _needs_order(operator)
+        if operator.id not in held or may_reorder or (sets_it_anew and operator is not target):
             continue
         reason = "needs its input in order" if owner is shown else f"keeps the order into {shown.name}"
-        if operator.source and operator.source.origin is not Origin.EXTERNAL:
+        if operator.source and not operator.source.is_a_log:
             yield Pin(operator.id, reason, lift)
         for edge in graph.inputs(operator.id):
             if edge.upstream not in ordered or not _passes_order(graph, edge):
                 continue
             held.add(edge.upstream)
             if graph.deployed(edge) is Partitioning.FORWARD:
-                yield Tie(operator.id, edge.upstream, reason, lift)
-            elif operator.parallelism == 1 and not (operator is target and operator.keyed and by_key):
+                # A single subtask gets the records of each sender in their order.
+                yield Tie(operator.id, edge.upstream, reason, lift, or_single=operator.parallelism == 1)
+            elif operator.parallelism == 1 and operator.id not in by_key:
                 yield Pin(operator.id, reason, lift)

@@ -1,6 +1,6 @@
 """Every rule. Of two limits on one operator, the plan gives the earlier one's reason."""
 
-from pyflink_panda.guard import functions, order, structure
+from pyflink_panda.guard import functions, order, structure, tables
 from pyflink_panda.guard.limits import Facts, Limit, Rule, classes_of
 
 RULES: tuple[Rule, ...] = (
@@ -14,6 +14,10 @@ RULES: tuple[Rule, ...] = (
     functions.variables_shared_with_the_script,
     functions.failures_in_the_pilot,
     functions.modules_that_act_on_import,
+    tables.changelogs,
+    tables.sorted_results,
+    tables.batch_distributions,
+    tables.untimed_state,
     order.watermarks,
     order.order_into_sensitive_operators,
     order.order_into_sinks,

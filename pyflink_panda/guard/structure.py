@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jax_model.workload import Kind, Partitioning
+from pyflink_panda.graph import Origin
 from pyflink_panda.guard.limits import Cap, Facts, Floor, Limit, Pin, Tie, hint_flag
 
 # Unless it is set, Flink derives an operator's max parallelism from its parallelism: 128 up to here.
@@ -39,11 +40,22 @@ def sources(facts: Facts) -> Iterator[Limit]:
         assert operator.source
         if not operator.splits:
             yield Pin(operator.id, "a source with an unknown number of splits stays as written")
-        elif operator.source.splits and operator.source.has_watermarks:
+        elif (
+            operator.source.origin is Origin.FILES
+            and operator.source.splits
+            and operator.source.has_watermarks
+        ):
             yield Pin(operator.id, "which files are read side by side decides which records are late")
         else:
             most = min(len(operator.splits), operator.hints.partitions or len(operator.splits))
-            yield Cap(operator.id, most, f"has {most} split{'s' * (most > 1)}")
+            unit = "partition" if operator.source.is_a_log else "split"
+            yield Cap(operator.id, most, f"has {most} {unit}{'s' * (most > 1)}")
+            reached = facts.graph.downstream_of([operator])
+            in_event_time = operator.source.has_watermarks or any(
+                facts.graph[at].kind is Kind.WATERMARKS for at in reached
+            )
+            if in_event_time and operator.source.readers:
+                yield Cap(operator.id, operator.source.readers, "with more, one subtask would get no records")
 
 
 def sinks(facts: Facts) -> Iterator[Limit]:
@@ -52,7 +64,7 @@ def sinks(facts: Facts) -> Iterator[Limit]:
         only_appends = (
             operator.sink_class == "FileSink" or operator.hints.unordered or facts.options.order == "any"
         )
-        if not operator.hints.state_the_time or operator.sink_class.startswith("Print"):
+        if not operator.hints.state_the_time or "Print" in operator.sink_class:
             yield Pin(operator.id, "a sink stays as written")
         elif only_appends:
             yield Floor(operator.id, "a sink is never narrowed")
@@ -80,7 +92,7 @@ def forward_edges(facts: Facts) -> Iterator[Limit]:
 def helpers(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
     for helper in graph.operators:
-        if helper.serves and helper.parallelism == graph[helper.serves].parallelism:
+        if helper.serves and graph.goes_with_its_owner(helper):
             yield Tie(helper.id, helper.serves, "it is part of that operator")
         elif helper.serves:
             yield Pin(helper.id, "a helper of PyFlink's stays as written")

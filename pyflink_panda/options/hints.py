@@ -1,6 +1,6 @@
 """Hints: what the user knows about an operator and PANDA cannot see."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyflink_panda.options import quantities
@@ -55,3 +55,21 @@ def read_hints(given: Mapping[str, object]) -> dict[str, Any]:
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from None
     return values
+
+
+def vouches(key: str, value: object) -> bool:
+    """Whether the hint lifts a safeguard."""
+    return bool(value) if key in ("stateless", "unordered") else (key, value) == ("pilot", "live")
+
+
+def joined_hints(of_each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The hints of an operator that calls all these functions. One cannot vouch for another."""
+    joined = {}
+    for key in dict.fromkeys(key for hints in of_each for key in hints):
+        values = [hints[key] for hints in of_each if key in hints]
+        value = (
+            sum(values) if key in ("cost", "wait", "memory") else "off" if "off" in values else min(values)
+        )
+        if len(values) == len(of_each) or not vouches(key, value):
+            joined[key] = value
+    return joined

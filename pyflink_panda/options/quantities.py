@@ -14,8 +14,8 @@ _RATES = {count + per: factor / seconds for count, factor in _COUNTS.items() for
 _SECONDS = {"us": 1e-6, "\N{MICRO SIGN}s": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0}
 _BYTES = {"": 1.0, "B": 1.0} | {
     spelling: 1024.0**power
-    for power, letter in enumerate("KMG", start=1)
-    for unit in (letter, f"{letter}B", f"{letter}iB")
+    for power, letter in enumerate("KMGT", start=1)
+    for unit in (letter, f"{letter}B", f"{letter}i", f"{letter}iB")
     for spelling in (unit, unit.lower())
 }
 _SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(

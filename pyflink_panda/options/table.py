@@ -1,15 +1,19 @@
 """Every option, with how its value is read."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyflink_panda.errors import OptionError
 from pyflink_panda.options import quantities
 from pyflink_panda.options.hints import read_hints
+
+if TYPE_CHECKING:
+    from pyflink_panda.cluster.values import Cluster
 
 Settings = dict[str, Any]  # The checked values that one place gave, keyed by the fields of `Options`.
 
@@ -18,6 +22,7 @@ class Options(NamedTuple):
     rate: float | Mapping[str, float] | None = None
     slots: int | None = None
     utilization: float = 0.7
+    cluster: "str | Cluster | None" = None  # A REST address, or a description.
     order: str = "keyed"
     pilot: str = "safe"
     sample: Mapping[str | None, Path | Sequence[Any]] = MappingProxyType({})  # None: the only source.
@@ -113,6 +118,32 @@ def _sample(value: object) -> Path | Sequence[Any]:
     return value
 
 
+def _cluster(value: object) -> "str | Cluster":
+    """An address may hold a password, so no message quotes it."""
+    text = value.strip() if isinstance(value, str) else ""
+    if "://" in text or "@" in text or re.fullmatch(r"[\w.\[\]:-]+:\d+/?", text):
+        from urllib.parse import urlsplit  # These imports are too slow for that of the package.
+
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(text if "://" in text else f"http://{text}")
+            if (
+                parts.scheme in ("http", "https")
+                and parts.hostname
+                and parts.port != 0
+                and "@" not in parts.path + parts.query + parts.fragment
+            ):
+                return parts._replace(query="", fragment="").geturl()
+        if not os.path.exists(text):  # noqa: PTH110
+            raise ValueError("expected an address such as http://host:8081, or a file's path")
+    from pyflink_panda.cluster.description import read_description
+
+    path = _file_to_read(value)
+    try:
+        return read_description(path)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
 def _file(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value).strip():
         raise ValueError(f"expected a file's path, got {value!r}")
@@ -142,6 +173,7 @@ OPTIONS = (
     Option("rate", _rates, "source records a second to sustain: in all, or SOURCE=RATE", repeatable=True),
     Option("slots", quantities.count, "most task slots to use"),
     Option("utilization", quantities.fraction, "how busy the busiest resource may be at the rate (0.7)"),
+    Option("cluster", _cluster, "a Flink REST address, or a file that describes the task managers"),
     Option("order", quantities.one_of("keyed", "strict", "any"), "order to keep: keyed, strict or any"),
     Option(
         "pilot", quantities.one_of("safe", "live", "off"), "how functions are measured: safe, live or off"

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from jax_model.workload import Cost, Keys
 from pyflink_panda.graph import JobGraph, Operator
-from pyflink_panda.profile.assignments import barrier
+from pyflink_panda.profile.assignments import barred
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.values import Basis, OperatorProfile, Profile
 from pyflink_panda.workers.report import ABOUT_TO_ACT, MAIN_OUTPUT, UNGUARDED, Report, distinct_keys
 
 _HOT_KEYS = 32
 _UNKNOWN_KEYS = Keys(1000)
+_UNCHECKED = ("variables that the pilot had no time to check",)
 
 
 def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
@@ -23,7 +24,7 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
         if report:
             found = replace(
                 found,
-                state=report.state,
+                state=report.state if report.finished or report.stopped else _UNCHECKED,
                 encodes=report.encodes,
                 crashed=report.crashed,
                 harmless=report.harmless,
@@ -42,8 +43,8 @@ def assemble(graph: JobGraph, reports: Mapping[str, Report]) -> Profile:
 
 def _obstacle(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) -> str:
     own, before = reports.get(operator.id), graph.upstream_of(operator.id)
-    if not own and (barred := next(filter(None, map(barrier, [*before, operator])), None)):
-        return barred
+    if not own and (reason := barred(graph, operator)):
+        return reason
     if not reports:
         return "no pilot ran"
     for upstream in before:
@@ -60,6 +61,10 @@ def _measured(estimated: OperatorProfile, operator: Operator, report: Report) ->
     selectivity = {tag: report.outputs.get(tag, 0) / report.records for tag in estimated.selectivity}
     if operator.window and not report.outputs:  # The sample ended before any window did.
         selectivity = dict(estimated.selectivity)
+    if not operator.function:  # A few thousand rows are too few to time the JVM, which is still compiling.
+        return replace(
+            estimated, selectivity=selectivity, output_bytes=report.output_bytes or estimated.output_bytes
+        )
     return replace(
         estimated,
         basis=Basis.MEASURED,
@@ -75,7 +80,8 @@ def _keys(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) ->
     seen = [
         reports[edge.upstream].key_counts for edge in graph.inputs(operator.id) if edge.upstream in reports
     ]
-    counts = max(seen, key=sum, default=())
+    own = reports[operator.id].input_key_counts if operator.id in reports else ()
+    counts = max([own, *seen], key=sum)
     if not counts:
         return _UNKNOWN_KEYS
     distinct = distinct_keys(counts)

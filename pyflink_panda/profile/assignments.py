@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 
 from jax_model.workload import Kind
-from pyflink_panda.graph import JobGraph, Operator, Origin
+from pyflink_panda.graph import JobGraph, Operator
 from pyflink_panda.options.table import Options
 from pyflink_panda.workers.effects import PRELOADED_NATIVE
 from pyflink_panda.workers.report import UNGUARDED, Assignment
 
 _SECONDS_IN_ALL, _MOST_SECONDS_EACH = 6.0, 1.0
+_AGGREGATES = (Kind.PROCESS, Kind.WINDOW)  # Their padded results cannot be told from real ones.
 _PILOT_BYTES = 768 * 2**20  # Its mini-cluster and its worker, and some to spare.
 
 
 def assignments_for(graph: JobGraph, options: Options) -> list[Assignment]:
-    """Only these functions, and what feeds them, are in the pilot's job. It has no sink."""
+    """Only these operators, and what feeds them, are in the pilot's job. It has no sink."""
     runnable = [
         operator
         for operator in graph.operators
-        if operator.function and not any(map(barrier, [operator, *graph.upstream_of(operator.id)]))
+        if (operator.function or (operator.relation and not operator.source)) and not barred(graph, operator)
     ]
-    if not any(_mode(graph, operator, options) != "off" for operator in runnable):
+    functions = [operator for operator in runnable if operator.function]
+    has_python = any(operator.function for operator in graph.operators)
+    if all(_mode(graph, operator, options) == "off" for operator in (functions if has_python else runnable)):
         return []
-    budget = min(_MOST_SECONDS_EACH, _SECONDS_IN_ALL / len(runnable))
+    budget = min(_MOST_SECONDS_EACH, _SECONDS_IN_ALL / max(len(functions), 1))
     return [_assignment(graph, operator, options, budget) for operator in runnable]
 
 
@@ -31,13 +34,24 @@ def pilot_bytes(graph: JobGraph, assignments: Sequence[Assignment]) -> float:
     )
 
 
+def barred(graph: JobGraph, operator: Operator) -> str | None:
+    """Why the pilot cannot run this operator, for its own sake or for that of one before it."""
+    before = graph.upstream_of(operator.id)
+    aggregates = [each for each in before if each.function and each.relation and each.kind in _AGGREGATES]
+    reasons = [
+        *map(barrier, [*before, operator]),
+        *(f"the pilot ends with {each.name}" for each in aggregates),
+    ]
+    return next(filter(None, reasons), None)
+
+
 def barrier(operator: Operator) -> str | None:
     """Why the pilot can run neither this operator nor what comes after it."""
-    if operator.source and operator.source.origin is Origin.EXTERNAL and not operator.source.sample:
-        return f"the pilot cannot replay {operator.name}"
+    if operator.source and operator.source.lacks_a_sample:
+        return operator.source.trouble or f"the pilot cannot replay {operator.name}"
     if not operator.function and operator.hints.pilot == "off":
         return f"a hint keeps the pilot from {operator.name}"
-    if operator.kind is Kind.ASYNC or operator.kind is Kind.UNKNOWN:
+    if operator.kind in (Kind.ASYNC, Kind.UNKNOWN, Kind.SINK):
         return f"the pilot cannot run {operator.name}"
     return None
 
@@ -50,7 +64,8 @@ def _mode(graph: JobGraph, operator: Operator, options: Options) -> str:
 
 
 def _assignment(graph: JobGraph, operator: Operator, options: Options, budget_seconds: float) -> Assignment:
-    assert operator.function
+    if not operator.function:
+        return Assignment(operator.id, budget_seconds)
     mode = _mode(graph, operator, options)
     may_act = mode == "live" and not graph.is_terminal(operator)
     unguarded = sorted(PRELOADED_NATIVE.intersection(operator.function.libraries))

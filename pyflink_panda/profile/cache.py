@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from pyflink_panda.files import cache_folder, write_whole
-from pyflink_panda.graph import JobGraph
+from pyflink_panda.graph import JobGraph, Origin, Source
 from pyflink_panda.workers.report import Assignment, Report
 
 _KEPT_SECONDS = 7 * 24 * 3600  # Libraries, remote services and the machine change, unseen by the key.
@@ -32,10 +32,18 @@ _ADAPTER = TypeAdapter(Findings)
 
 
 def entry_for(graph: JobGraph, assignments: Sequence[Assignment]) -> Path:
-    operators = [(op.id, op.function, op.window, op.source, op.output_type) for op in graph.operators]
+    operators = [
+        (op.id, op.function, op.relation, op.window, _lasting(op.source), op.output_type)
+        for op in graph.operators
+    ]
     edges = [(edge.upstream, edge.downstream, edge.partitioning, edge.side_output) for edge in graph.edges]
     key = repr((operators, edges, list(assignments), sys.executable, sys.version, version("apache-flink")))
     return cache_folder() / "profiles" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+
+
+def _lasting(source: Source | None) -> object:
+    """A topic grows all the time, and its records stay of one kind."""
+    return (source.digest, source.sample) if source and source.origin is Origin.KAFKA else source
 
 
 def load(entry: Path) -> Findings | None:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jax_model.workload import Layout
+from jax_model.workload import Layout, Workers
 from pyflink_panda.errors import TuningError
 from pyflink_panda.explain import units
-from pyflink_panda.graph import JobGraph
-from pyflink_panda.guard.limits import Facts, breaks
+from pyflink_panda.graph import JobGraph, Origin, equal_shares
+from pyflink_panda.guard.limits import Facts, Limit, Pin, breaks, classes_of
 from pyflink_panda.guard.rules import required_limits
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.values import OperatorProfile
@@ -36,14 +36,15 @@ def replay(path: Path, graph: JobGraph, options: Options, job_name: str | None) 
     if at is None:
         raise TuningError(f"{path.name} is for another graph: {_difference(graph, jobs[by_preference[0]])}")
     _times_applied[path, at] += 1
-    layout = _layout(graph, jobs[at])
-    if objections := _objections(graph, jobs[at], layout, options):
+    limits = _limits(graph, jobs[at], options)
+    layout = _layout(graph, jobs[at], limits)
+    if objections := _objections(graph, limits, layout, options):
         raise TuningError(f"{path.name} is not safe for this job: {'; '.join(objections)}")
 
     changes = [
-        f"{saved.name} {graph[saved.id].parallelism} -> {saved.parallelism}"
-        for saved in jobs[at].operators
-        if saved.parallelism != graph[saved.id].parallelism
+        f"{operator.name} {operator.parallelism} -> {width}"
+        for operator, width in zip(graph.operators, layout.parallelism, strict=True)
+        if width != operator.parallelism and not operator.serves
     ]
     resources = [units.counted(layout.slots, "slot"), f"{layout.workers} workers"]
     lines = [f"applied {path.name}: {', '.join([*changes, *resources])}"]
@@ -72,24 +73,43 @@ def _listed(inputs: Sequence[str]) -> str:
     return " and ".join(inputs) or "nothing"
 
 
-def _layout(graph: JobGraph, job: SavedJob) -> Layout:
-    """A helper goes with the operator that it serves, if it did as written."""
-    planned = {operator.id: operator.parallelism for operator in job.operators}
-    widths = tuple(
-        planned[served.id] if served.parallelism == operator.parallelism else operator.parallelism
-        for operator in graph.operators
-        for served in [graph.shown_as(operator.id)]
-    )
-    return replace(graph.as_written, parallelism=widths, workers=job.workers or graph.workers)
-
-
-def _objections(graph: JobGraph, job: SavedJob, layout: Layout, options: Options) -> list[str]:
-    found = {operator.id: operator.found for operator in job.operators}
+def _limits(graph: JobGraph, job: SavedJob, options: Options) -> list[Limit]:
+    """Kafka is not asked again: a topic never loses partitions."""
+    saved = {operator.id: operator for operator in job.operators}
+    operators = list(graph.operators)
+    for operator in graph.sources:
+        if operator.source and operator.source.origin is Origin.KAFKA and (topic := saved[operator.id].topic):
+            source = replace(operator.source, splits=equal_shares(topic[0]), readers=topic[1])
+            operators[graph.position(operator.id)] = replace(operator, source=source)
     profile = {
-        operator.id: found.get(operator.id, OperatorProfile(encodes=True)) for operator in graph.operators
+        op.id: saved[op.id].found if op.id in saved else OperatorProfile(encodes=True) for op in operators
     }
     # With the pilot off, the guard does not object to costs that were never measured.
-    limits = required_limits(Facts(graph, profile, options._replace(pilot="off")))
+    return required_limits(
+        Facts(replace(graph, operators=tuple(operators)), profile, options._replace(pilot="off"))
+    )
+
+
+def _layout(graph: JobGraph, job: SavedJob, limits: Sequence[Limit]) -> Layout:
+    """What had to stay as written still does, although the default parallelism may be another here."""
+    planned = {operator.id: operator.parallelism for operator in job.operators}
+    untouched = {operator.id for operator in job.operators if operator.parallelism == operator.as_written}
+    for tied in classes_of(graph, limits):
+        shown = [member for member in tied.members if member in planned]
+        if untouched.issuperset(shown) and any(isinstance(limit, Pin) for limit in tied.limits):
+            planned |= dict.fromkeys(shown, tied.least)
+    widths = tuple(
+        planned[graph.shown_as(operator.id).id]
+        if graph.goes_with_its_owner(operator)
+        else operator.parallelism
+        for operator in graph.operators
+    )
+    # On a cluster there is no loopback mode, and a plan that kept it asked for no change.
+    workers = job.workers if job.workers and job.workers is not Workers.LOOPBACK else graph.workers
+    return replace(graph.as_written, parallelism=widths, workers=workers)
+
+
+def _objections(graph: JobGraph, limits: Sequence[Limit], layout: Layout, options: Options) -> list[str]:
     broken = [limit for limit in limits if breaks(graph, layout, limit)]
     objections = list(
         dict.fromkeys(f"{graph.shown_as(limit.operator).name}: {limit.reason}" for limit in broken)
@@ -100,7 +120,7 @@ def _objections(graph: JobGraph, job: SavedJob, layout: Layout, options: Options
         )
     if layout.workers not in graph.possible_workers:
         objections.append(f"its configuration rules out {layout.workers} workers")
-    most_slots = min(filter(None, [options.slots, graph.slot_limit]), default=layout.slots)
+    most_slots = graph.slots_allowed(options.slots) or layout.slots
     if layout.slots > max(most_slots, graph.as_written.slots):  # Pins may need those as written.
         objections.append(f"it takes {layout.slots} slots, and {most_slots} are allowed")
     return objections

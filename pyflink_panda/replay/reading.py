@@ -19,7 +19,7 @@ _REQUIRED = object()
 
 @dataclass(frozen=True)
 class SavedOperator:
-    """`inputs` and `code` are None if the file leaves them out. `found` is what the pilot saw."""
+    """What the file leaves out is None. `found` is what the pilot saw; `topic`, partitions and readers."""
 
     id: str
     name: str
@@ -27,6 +27,8 @@ class SavedOperator:
     inputs: tuple[str, ...] | None
     code: str | None
     found: OperatorProfile
+    as_written: int | None
+    topic: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,14 @@ def _operator(entry: object) -> SavedOperator:
         inputs=_get(entry, "inputs", _each(_text), None),
         code=_get(entry, "code", _text, None),
         found=_get(entry, "pilot", _found, OperatorProfile()),
+        as_written=_get(entry, "parallelism_as_written", quantities.count, None),
+        topic=_get(entry, "pilot", _topic, None),
     )
+
+
+def _topic(entry: object) -> tuple[int, int] | None:
+    partitions = _get(entry, "partitions", quantities.count, None)
+    return (partitions, _get(entry, "readers", quantities.count, partitions)) if partitions else None
 
 
 def _found(entry: object) -> OperatorProfile:

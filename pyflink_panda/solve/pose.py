@@ -14,11 +14,13 @@ _SLOTS_PER_CORE, _MOST_SLOTS = 8, 64
 
 
 def pose(facts: Facts, limits: Sequence[Limit], host: Host) -> Problem:
+    """`host` is this machine. A cluster's cores are taken to be as fast as its."""
     graph, options = facts.graph, facts.options
     rates = source_rates(graph, options)
     rate = options.rate if isinstance(options.rate, int | float) else sum(rates.values()) if rates else None
-    by_default = max(min(int(_SLOTS_PER_CORE * host.cores), _MOST_SLOTS), graph.as_written.slots)
-    slots = min(filter(None, [options.slots, graph.slot_limit]), default=by_default)
+    if graph.measured_rates and must_be_modest(facts):
+        rate = sum(graph.measured_rates.values())
+    slots = _slots(facts, host)
     choices = tuple(
         Choice(
             tuple(map(graph.position, tied.members)),
@@ -30,11 +32,27 @@ def pose(facts: Facts, limits: Sequence[Limit], host: Host) -> Problem:
     keeps_workers = any(isinstance(limit, KeepWorkers) for limit in limits)
     has_python = any(operator.function for operator in graph.operators)
     return Problem(
-        workload=workload_of(graph, facts.profile, rates),
-        host=host,
+        workload=workload_of(graph, facts.profile, rates or graph.measured_rates),
+        hardware=facts.cluster.pool(host.speed) if facts.cluster else host,
         as_written=graph.as_written,
         choices=choices,
         workers=graph.possible_workers if has_python and not keeps_workers else (graph.workers,),
         slots=slots,
         goal=Goal(rate, graph.records, options.utilization),
     )
+
+
+def must_be_modest(facts: Facts) -> bool:
+    """With no goal, an endless job would take all of a cluster that others may need."""
+    options = facts.options
+    has_a_goal = options.slots or isinstance(options.rate, int | float) or source_rates(facts.graph, options)
+    return facts.cluster is not None and facts.graph.records is None and not has_a_goal
+
+
+def _slots(facts: Facts, host: Host) -> int:
+    graph, allowed = facts.graph, facts.graph.slots_allowed(facts.options.slots)
+    if facts.cluster is None:
+        return allowed or max(min(int(_SLOTS_PER_CORE * host.cores), _MOST_SLOTS), graph.as_written.slots)
+    if must_be_modest(facts) and not graph.measured_rates:
+        allowed = graph.as_written.slots
+    return min(allowed or facts.cluster.free_slots, facts.cluster.free_slots)

@@ -6,7 +6,7 @@ from typing import Any
 
 from jax_model import footprint
 from jax_model.prediction import CostModel, Prediction
-from jax_model.workload import Host, Layout, Workers, Workload
+from jax_model.workload import Hardware, Host, Layout, Workers, Workload
 
 _AS_GOOD_THROUGHPUT, _AS_GOOD_RUN = 0.95, 0.98
 _USABLE_MEMORY = 0.7
@@ -52,7 +52,7 @@ class Problem:
     """The guard's limits come first: `slots` and memory give way where the pins alone need more."""
 
     workload: Workload
-    host: Host
+    hardware: Hardware
     as_written: Layout
     choices: tuple[Choice, ...]
     workers: tuple[Workers, ...]
@@ -78,20 +78,23 @@ class Problem:
     def most_slots(self) -> int:
         return max(self.slots, self.uniform(1, self.as_written.workers).slots)
 
-    @property
-    def most_memory_bytes(self) -> float:
+    def host(self, layout: Layout) -> Host:
+        return self.hardware.for_slots(layout.slots)
+
+    def most_memory_bytes(self, layout: Layout) -> float:
         as_written = footprint.memory_bytes(self.workload).of(self.workload, self.as_written)
-        return max(_USABLE_MEMORY * self.host.memory_bytes, as_written)
+        return max(_USABLE_MEMORY * self.host(layout).memory_bytes, as_written)
 
     def allows(self, layout: Layout) -> bool:
         return (
             all(c.least <= layout.parallelism[at] <= c.most for c in self.choices for at in c.stages)
             and layout.slots <= self.most_slots
-            and footprint.memory_bytes(self.workload).of(self.workload, layout) <= self.most_memory_bytes
+            and footprint.memory_bytes(self.workload).of(self.workload, layout)
+            <= self.most_memory_bytes(layout)
         )
 
     def seconds(self, layout: Layout, prediction: Prediction) -> float:
-        startup = footprint.startup_seconds(self.workload, layout.workers, self.host).of(
+        startup = footprint.startup_seconds(self.workload, layout.workers, self.host(layout)).of(
             self.workload, layout
         )
         return float(self.goal.seconds(1 / prediction.throughput, startup))
@@ -109,8 +112,8 @@ class Outcome:
 
 
 def outcome_of(problem: Problem, model: CostModel, layout: Layout) -> Outcome:
-    prediction, as_written = model.predict(problem.workload, [layout, problem.as_written], problem.host)
+    prediction, as_written = model.predict(problem.workload, [layout, problem.as_written], problem.hardware)
     sustained = prediction.throughput * problem.goal.utilization
     rate = min(problem.goal.rate or sustained, sustained)
-    latency = model.latency_seconds(problem.workload, layout, problem.host, rate)
+    latency = model.latency_seconds(problem.workload, layout, problem.hardware, rate)
     return Outcome(layout, prediction, as_written, rate, latency)

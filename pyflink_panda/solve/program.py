@@ -47,12 +47,16 @@ class Program:
             sum(cp.max(self._widths[group]) for group in self._groups),
             self._count(),
         )
-        startup = self._price(footprint.startup_seconds(workload, self._workers, problem.host))
+        startup = self._price(footprint.startup_seconds(workload, self._workers, problem.host(tables.centre)))
         self._scale = problem.goal.seconds(self._unit, 1.0)
         self._seconds = problem.goal.seconds(self._period() * self._unit, startup) / self._scale
+        widest = problem.uniform(
+            problem.most_slots, self._workers
+        )  # `allows` holds an answer to its own share.
         self._constraints += [
             self._slots <= problem.most_slots,
-            self._price(footprint.memory_bytes(workload)) / 2**30 <= problem.most_memory_bytes / 2**30,
+            self._price(footprint.memory_bytes(workload)) / 2**30
+            <= problem.most_memory_bytes(widest) / 2**30,
         ]
 
     def fastest(self) -> Layout | None:

@@ -80,7 +80,7 @@ class _Search:
             if layout not in self.seconds and problem.allows(layout)
         ]
         for layout, prediction in zip(
-            new, self._model.predict(problem.workload, new, problem.host), strict=True
+            new, self._model.predict(problem.workload, new, problem.hardware), strict=True
         ):
             self.predictions[layout] = prediction
             self.seconds[layout] = problem.seconds(layout, prediction)

@@ -68,7 +68,7 @@ def fill(problem: Problem, model: CostModel, centre: Layout) -> Tables:
     questions = [asked(*column) for column in columns]
     distinct = list(dict.fromkeys(questions))
     layouts = [problem.layout(widths, centre.workers) for widths in distinct]
-    answers = dict(zip(distinct, model.predict(problem.workload, layouts, problem.host), strict=True))
+    answers = dict(zip(distinct, model.predict(problem.workload, layouts, problem.hardware), strict=True))
     parts = np.zeros((len(problem.workload.stages), len(columns), len(Part), len(Resource)))
     for column, ((at, _), question) in enumerate(zip(columns, questions, strict=True)):
         stages = list(problem.choices[at].stages)

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import psutil
 
+from pyflink_panda.cluster.containers import free_bytes
 from pyflink_panda.functions.digest import digest, state_digest
 from pyflink_panda.functions.reach import reach
 from pyflink_panda.workers import effects
@@ -82,6 +83,7 @@ class Probe:
 
     def __init__(self, bench: Bench, assignment: Assignment, records: Records) -> None:
         self._bench, self._assignment, self._reader = bench, assignment, records
+        self.has_dropped = False
         self._timing = Timing()
         self._records = 0
         self._outputs: Counter[str] = Counter()
@@ -104,12 +106,12 @@ class Probe:
         def load() -> object:
             self._bench.script.adopt_variables(self._assignment.variables)
             function = pickle.loads(payload)
-            self._entry_points = entry_points(function)
+            self._entry_points += entry_points(function)
             return function
 
         function = self._prepare(load)
         acted = (self._stopped or "").startswith(ABOUT_TO_ACT) and effects.NATIVE not in (self._stopped or "")
-        self._acts_on_import = acted
+        self._acts_on_import |= acted
         return function
 
     def set_up(self, step: Callable[[], object]) -> None:
@@ -130,19 +132,21 @@ class Probe:
         return result
 
     def call(
-        self, step: Callable[[], Iterable[Any] | None], is_record: bool = True, key: object = None
+        self, step: Callable[[], Iterable[Any] | None], records: int = 1, key: object = None
     ) -> list[Any]:
-        """Runs a record, with its key if it has one, or a timer."""
+        """Runs one record, with its key if it has one, or a batch of them. A timer has none."""
+        is_record = records > 0
         allowance = self._assignment.budget_seconds * (1 if is_record else 2)
         out_of_time = self._timing.elapsed_seconds > allowance or self._outputs.total() > _MOST_OUTPUTS
         outputs: list[Any] = []
         if self._stopped or out_of_time:
+            self.has_dropped = True
             return outputs
         with self._running():
             watch = self._timing.watch_for(is_record, None if key is None else digest(key))
-            with watch.timing(self._bench.gil):
+            with watch.timing(self._bench.gil, max(records, 1)):
                 outputs = list(itertools.islice(step() or (), _MOST_OUTPUTS))
-            self._records += is_record
+            self._records += records
             if len(outputs) == _MOST_OUTPUTS:
                 self._stop(f"emits {_MOST_OUTPUTS:,} or more records in one call")
             self._inspect(outputs)
@@ -166,7 +170,7 @@ class Probe:
         since, limit = self._busy_since, _LONGEST_CALL_SECONDS if self._records else _LONGEST_SETUP_SECONDS
         if since is not None and time.perf_counter() - since > limit:
             self._stop(f"did not return within {limit} s")
-        elif since is not None and psutil.virtual_memory().available < _LEAST_FREE_BYTES:
+        elif since is not None and free_bytes() < _LEAST_FREE_BYTES:
             self._stop("was using up the machine's memory")
         else:
             return False

@@ -23,6 +23,7 @@ class Assignment:
 class Report:
     """Times are for each input record. `outputs` counts records by side output tag.
 
+    `key_counts` are of the keys that a key selector gave; a keyed Table operator has `input_key_counts`.
     `stopped` says why the function was not measured to the end; `crashed`, that this was its own error.
     `state` names the variables that changed between its first and its last record.
     `encodes` says whether its output comes back unchanged from its declared type's encoding.
@@ -40,6 +41,7 @@ class Report:
     setup_seconds: float = 0.0
     memory_bytes: float = 0.0
     key_counts: tuple[int, ...] = ()
+    input_key_counts: tuple[int, ...] = ()
     state: tuple[str, ...] = ()
     encodes: bool | None = None
     stopped: str | None = None

@@ -57,7 +57,10 @@ class GilProbe:
 
 @dataclass
 class Stopwatch:
-    """Sums over the calls that it times. Time spent waiting for a core is left out."""
+    """Sums over the calls that it times. A call on a batch counts once for each record in it.
+
+    Time spent waiting for a core is left out.
+    """
 
     wall_seconds: float = 0.0
     elapsed_seconds: float = 0.0
@@ -68,7 +71,7 @@ class Stopwatch:
     _watched_seconds: float = 0.0
 
     @contextmanager
-    def timing(self, gil: GilProbe) -> Iterator[None]:
+    def timing(self, gil: GilProbe, records: int = 1) -> Iterator[None]:
         queued = _RunQueue.seconds()
         free, blind = gil.free_seconds, gil.blind_seconds
         process, thread, start = time.process_time(), time.thread_time(), time.perf_counter()
@@ -80,7 +83,7 @@ class Stopwatch:
             max(elapsed - (gil.blind_seconds - blind), 0) if gil.free_seconds > free else elapsed
         )
         self._thread_seconds += thread
-        self.calls += 1
+        self.calls += records
         self.elapsed_seconds += elapsed
         self.wall_seconds += max(elapsed - (_RunQueue.seconds() - queued), thread)
 

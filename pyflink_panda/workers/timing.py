@@ -37,8 +37,8 @@ class Timing:
         new_key, usual, share = self._new_key, self._usual, self._share_of_new_keys()
         weights = [(new_key, share / max(new_key.calls, 1)), (usual, (1 - share) / max(usual.calls, 1))]
         if not new_key.calls + usual.calls:
-            weights = [(self._first, 1)]
-        weights.append((self._timers, 1 / (1 + new_key.calls + usual.calls)))
+            weights = [(self._first, 1 / max(self._first.calls, 1))]
+        weights.append((self._timers, 1 / max(self._first.calls + new_key.calls + usual.calls, 1)))
         return (
             sum(watch.wall_seconds * weight for watch, weight in weights),
             sum(watch.cpu_seconds * weight for watch, weight in weights),
@@ -47,7 +47,7 @@ class Timing:
 
     @property
     def warm_up_seconds(self) -> float:
-        return max(self._first.wall_seconds - self.per_record[0], 0)
+        return max(self._first.wall_seconds - self.per_record[0] * self._first.calls, 0)
 
     def _share_of_new_keys(self) -> float:
         """None in the long run if all keys fit the cache; else as Good and Turing estimate it."""

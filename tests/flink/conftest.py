@@ -1,9 +1,31 @@
 """These tests run real jobs on Flink's mini-cluster. All but those that start a script share one JVM."""
 
+import contextlib
+
 import pytest
 from harness import environment
+
+from jax_model.analytical import AnalyticalModel
+from pyflink_panda import tuning
+from pyflink_panda.solve.problem import outcome_of
+from pyflink_panda.solve.search import best_layout
 
 
 @pytest.fixture
 def env():
     return environment()
+
+
+class _QuickPlanner(contextlib.AbstractContextManager):
+    def __exit__(self, *_):
+        pass
+
+    def solve(self, problems):
+        model = AnalyticalModel()
+        return [outcome_of(problem, model, best_layout(problem, model)) for problem in problems]
+
+
+@pytest.fixture
+def quick_solver(monkeypatch):
+    """For tests of what Flink does with a plan: the same optimiser, without the wait for JAX."""
+    monkeypatch.setattr(tuning, "Planner", _QuickPlanner)

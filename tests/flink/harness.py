@@ -1,25 +1,28 @@
 """Environments, sinks and scripts for the tests."""
 
+import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from pyflink.common import Configuration, Encoder, Types
 from pyflink.datastream import StreamExecutionEnvironment
 from pyflink.datastream.connectors.file_system import FileSink, RollingPolicy
+from sql import ON_LOOPBACK
+
+from pyflink_panda.flink.java import flink_class, get_field, java_class
 
 ROOT = Path(__file__).parents[2]
-_ON_LOOPBACK = dict.fromkeys(
-    ["jobmanager.bind-host", "taskmanager.bind-host", "rest.bind-address"], "localhost"
-)
 
 
 def environment(settings=None):
     configuration = Configuration()
-    for key, value in (_ON_LOOPBACK | (settings or {})).items():
+    for key, value in (ON_LOOPBACK | (settings or {})).items():
         configuration.set_string(key, value)
     return StreamExecutionEnvironment.get_execution_environment(configuration).set_parallelism(1)
 
@@ -52,7 +55,7 @@ def planned(path):
 
 def run(*command, **keywords):
     ran = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=280, **keywords)
-    assert ran.returncode == 0, ran.stderr[-4000:]
+    assert ran.returncode == 0, ran.stdout[-2000:] + ran.stderr[-4000:]
     return ran
 
 
@@ -63,3 +66,29 @@ def python(*arguments, **keywords):
 def needs(is_there, what):
     if not is_there:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        time.sleep(0.2)
+    return result
+
+
+def widest_vertex(job):
+    graph = get_field(job, "miniCluster").getArchivedExecutionGraph(job.getJobID()).get()
+    return max(vertex.getParallelism() for vertex in graph.getAllVertices().values())
+
+
+def stopped_with_a_savepoint(job, folder, drain=False):
+    canonical = flink_class("core.execution.SavepointFormatType").CANONICAL
+    stopping = job.stopWithSavepoint(drain, str(folder), canonical)
+    return stopping.get(60, java_class("java.util.concurrent.TimeUnit").SECONDS)

@@ -1,9 +1,12 @@
 """Runs a job in a layout of the test's choosing, within the guard's limits or against them."""
 
+import contextlib
 from dataclasses import replace
 
 from pyflink_panda.flink.apply import applied
-from pyflink_panda.flink.generation import java_environment
+from pyflink_panda.flink.capture import capture
+from pyflink_panda.flink.generation import environment_around, java_environment
+from pyflink_panda.flink.tables import intercepted, java_table_environment
 from pyflink_panda.guard.limits import Facts, classes_of
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.table import Options
@@ -42,3 +45,30 @@ def within(graph, classes, wish):
 def execute(captured, layout):
     with applied(captured, layout) as generated:
         java_environment(captured.environment).execute(generated.stream_graph)
+
+
+class _Seen(Exception):
+    pass
+
+
+def with_the_table_job(tables, submit, use):
+    """Calls `use` with the job that `submit` would start, and submits what it returns, if anything."""
+    java = java_table_environment(tables)
+
+    def intercept(planned, _):
+        stream_graph = use(capture(environment_around(java.getPlanner().getExecEnv()), {}, planned))
+        if stream_graph is None:
+            raise _Seen
+        return stream_graph
+
+    with contextlib.suppress(_Seen), intercepted(java, intercept):
+        return submit()
+
+
+def table_job(tables, *statements):
+    """Captured, and not submitted."""
+    together, found = tables.create_statement_set(), []
+    for statement in statements:
+        together.add_insert_sql(statement)
+    with_the_table_job(tables, together.execute, found.append)
+    return found[0]

@@ -5,12 +5,11 @@ import time
 
 import pytest
 import user_code
-from harness import environment, numbers, write, written
+from harness import environment, numbers, stopped_with_a_savepoint, widest_vertex, write, written
 from pyflink.common import Duration, Encoder, Types, WatermarkStrategy
 from pyflink.datastream.connectors.file_system import FileSink, FileSource, StreamFormat
 
 from pyflink_panda import auto_parallelism, scope, tuning
-from pyflink_panda.flink.java import flink_class, get_field, java_class
 from pyflink_panda.options.invocation import read_invocation
 
 BRANCHES = ("with uids", "without")
@@ -37,6 +36,7 @@ def counting_job(folder, savepoint):
     return env
 
 
+@pytest.mark.usefixtures("quick_solver")
 def test_counts_and_pending_files_go_on_through_every_change(tmp_path, monkeypatch, capsys):
     (tmp_path / "in").mkdir()
 
@@ -72,20 +72,13 @@ def test_counts_and_pending_files_go_on_through_every_change(tmp_path, monkeypat
         ):
             time.sleep(0.1)
         deployed = widest_vertex(job)
-        canonical = flink_class("core.execution.SavepointFormatType").CANONICAL
-        stopping = job.stopWithSavepoint(count == len(stages), str(tmp_path), canonical)
-        savepoint = stopping.get(60, java_class("java.util.concurrent.TimeUnit").SECONDS)
+        savepoint = stopped_with_a_savepoint(job, tmp_path, drain=count == len(stages))
 
         assert deployed == widest, stage
         for branch in BRANCHES:
             assert sorted(written(tmp_path / branch / "prompt")) == expected, stage
             assert written(tmp_path / branch / "slow") == (expected if count == len(stages) else []), stage
     assert capsys.readouterr().err.count("tuning failed") == 1
-
-
-def widest_vertex(job):
-    graph = get_field(job, "miniCluster").getArchivedExecutionGraph(job.getJobID()).get()
-    return max(vertex.getParallelism() for vertex in graph.getAllVertices().values())
 
 
 @pytest.mark.parametrize(

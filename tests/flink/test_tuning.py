@@ -208,9 +208,3 @@ def test_a_second_job_of_the_environment_is_neither_tuned_nor_mixed_with_the_fir
     env.execute()
     assert sorted(records(tmp_path / "first")) == [(n, 2) for n in range(20)]
     assert records(tmp_path / "second") == [(n, 1) for n in range(20)]
-
-
-def test_execute_and_collect_says_that_it_is_not_tuned(env, capsys):
-    with auto_parallelism(), numbers(env, 3).execute_and_collect() as results:
-        assert list(results) == [0, 1, 2]
-    assert "left as written" in capsys.readouterr().err

@@ -190,3 +190,10 @@ def exhaust_the_memory(record):
         psutil.virtual_memory = lambda: full
         time.sleep(600)
     return record
+
+
+def note_the_first_late(line):
+    path, number = line.split()
+    time.sleep(1 if number == "0" else 0)
+    with Path(path).open("a") as file:
+        print(number, file=file)

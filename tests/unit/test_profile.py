@@ -11,6 +11,7 @@ from pyflink_panda.functions.traits import Traits
 from pyflink_panda.graph import Operator, Origin
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile import cache
+from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.profile.assignments import assignments_for
 from pyflink_panda.profile.values import Basis
 from pyflink_panda.profile.workload import workload_of
@@ -113,3 +114,9 @@ def test_runs_that_store_at_once_never_leave_a_torn_file(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write_and_read, contents))
     assert [path.name for path in tmp_path.iterdir()] == ["entry"]
+
+
+def test_a_function_that_the_pilot_could_not_check_for_state_is_taken_to_have_some():
+    graph = line(source(), function("a"), sink())
+    states = [assemble(graph, {"a": report("a", finished=ended)})["a"].state for ended in (True, False)]
+    assert states == [(), ("variables that the pilot had no time to check",)]

@@ -31,7 +31,7 @@ def solved(known, host=HOST):
 
 
 def seconds(problem, layout):
-    return problem.seconds(layout, backbone(problem.workload, layout, problem.host))
+    return problem.seconds(layout, backbone(problem.workload, layout, problem.hardware))
 
 
 def one_map(records=None, **fields):

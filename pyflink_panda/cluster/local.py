@@ -3,18 +3,17 @@
 import os
 import time
 
-import psutil
-
 from jax_model.workload import Host
+from pyflink_panda.cluster.containers import container_limits, free_bytes
 
 _ITERATIONS = 100_000
 _TRIES = 7
 
 
 def local_host(speed: float | None = None) -> Host:
-    """Its memory is what is free now. `speed` is measured unless given."""
+    """Its memory is what is free now. A container's limits count. `speed` is measured unless given."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return Host(cores, psutil.virtual_memory().available, speed or core_speed())
+    return Host(min(cores, container_limits().cores), free_bytes(), speed or core_speed())
 
 
 def core_speed() -> float:

@@ -1,0 +1,121 @@
+"""Reads the file that describes a cluster which does not run yet."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from pyflink_panda.cluster.values import Cluster, TaskManager
+from pyflink_panda.options import quantities
+
+FORMAT = 1
+_MOST_BYTES, _MOST_TASK_MANAGERS = 2**18, 10_000
+_LEAST_MEMORY_BYTES = 2**28
+_JVM_SHARE = 0.7  # Of a task manager's memory, by Flink's defaults. The rest is for the Python workers.
+
+
+def read_description(path: Path) -> Cluster:
+    """Raises ValueError with what is wrong."""
+    with path.open("rb") as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise ValueError(f"a description has at most {_MOST_BYTES >> 10} KB")
+    document = _fields(_parsed(content), {"format": quantities.count, "task_managers": lambda value: value})
+    if (found := document.get("format", FORMAT)) != FORMAT:
+        raise ValueError(
+            f"it has format {found}, and this release reads format {FORMAT}; upgrade pyflink-panda"
+        )
+    given = document.get("task_managers")
+    if not given or not isinstance(given, list | dict):
+        raise ValueError("expected task_managers, each with slots, cores and memory")
+    managers: list[TaskManager] = []
+    for number, entry in enumerate(given if isinstance(given, list) else [given], start=1):
+        try:
+            managers += _task_managers(entry, len(managers))
+        except ValueError as error:
+            raise ValueError(f"task_managers, entry {number}: {error}") from None
+    return Cluster(tuple(managers), described=True)
+
+
+def _parsed(content: bytes) -> object:
+    """YAML, of which JSON is a part. Tabs, which YAML forbids, are how some editors indent either."""
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    text = content.decode(encoding, "replace").replace("\N{NO-BREAK SPACE}", " ").expandtabs(4)
+    try:
+        documents = [each for each in YAML(typ="safe", pure=True).load_all(text) if each is not None]
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    except YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        raise ValueError(
+            f"{f'line {mark.line + 1}: ' if mark else ''}{problem or 'not YAML or JSON'}"[:200]
+        ) from None
+    if len(documents) != 1:
+        raise ValueError(f"expected one document, got {len(documents)}")
+    return documents[0]
+
+
+def _task_managers(entry: object, before: int) -> Iterator[TaskManager]:
+    readers = {"count": quantities.count, "slots": quantities.count, "cores": _cores, "memory": _memory}
+    given = _fields(entry, {key: _plain(read) for key, read in readers.items()})
+    if missing := [key for key in ("slots", "cores", "memory") if key not in given]:
+        raise ValueError(f"{missing[0]} is missing")
+    count = given.get("count", 1)
+    if before + count > _MOST_TASK_MANAGERS:
+        raise ValueError(f"a description has at most {_MOST_TASK_MANAGERS:,} task managers")
+    for at in range(before, before + count):
+        yield TaskManager(
+            host=str(at),
+            slots=given["slots"],
+            free_slots=given["slots"],
+            cores=given["cores"],
+            memory_bytes=given["memory"],
+            jvm_bytes=_JVM_SHARE * given["memory"],
+        )
+
+
+def _fields(entry: object, readers: dict[str, Callable[[Any], Any]]) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise ValueError(f"expected the keys {', '.join(readers)}")
+    values = {}
+    for spelling, value in entry.items():
+        key = re.sub(r"[ -]", "_", str(spelling).strip().lower())
+        if key not in readers:
+            raise ValueError(f"unknown key {spelling!r:.40}: {quantities.alternatives(key, readers)}")
+        if key in values:
+            raise ValueError(f"{key} stands twice")
+        try:
+            values[key] = readers[key](value)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}"[:200]) from None
+    return values
+
+
+def _plain(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """With aliases, a short file can hold a list that is too long to print."""
+
+    def checked(value: object) -> Any:
+        if isinstance(value, list | dict | set):
+            raise ValueError("expected one value")
+        return read(value)
+
+    return checked
+
+
+def _cores(value: object) -> float:
+    """Also in thousandths, as Kubernetes writes them."""
+    text = str(value).strip()
+    cores = quantities.ratio(text[:-1]) / 1000 if re.fullmatch(r"\d+m", text) else quantities.ratio(value)
+    if not cores:
+        raise ValueError(f"expected a number above 0, got {value!r}")
+    return cores
+
+
+def _memory(value: object) -> float:
+    size = quantities.size(value)
+    if size < _LEAST_MEMORY_BYTES:
+        raise ValueError(f"expected a size of 256MB or more, with its unit, got {value!r}")
+    return size

@@ -1,0 +1,100 @@
+"""Reads a cluster's task managers from its REST API."""
+
+import base64
+import http.client
+import json
+import os
+import re
+import ssl
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from pyflink_panda.cluster.values import Cluster, TaskManager
+from pyflink_panda.errors import TuningError
+
+HEADERS_VARIABLE = "FLINK_REST_CLIENT_HEADERS"  # Flink's own client reads it too.
+_ANSWER_SECONDS = 5
+_MOST_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`address` may hold a user and a password. With no `tls`, the system's certificates are trusted."""
+
+    address: str = field(repr=False)
+    tls: ssl.SSLContext | None = None
+
+    def __str__(self) -> str:
+        parts = urlsplit(self.address)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def read_cluster(endpoint: Endpoint) -> Cluster:
+    answer = get(endpoint, "/taskmanagers")
+    try:
+        return Cluster(tuple(map(_task_manager, answer["taskmanagers"])))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise TuningError(f"{endpoint} did not answer as Flink's REST API does") from None
+
+
+def _task_manager(entry: dict[str, Any]) -> TaskManager:
+    """A JVM reports its container's limits as the hardware. Python workers live in the managed memory."""
+    memory, hardware = entry["memoryConfiguration"], entry["hardware"]
+    host = re.search(r"@(.+):\d+/", entry["path"])
+    return TaskManager(
+        host=host[1] if host else "",
+        slots=int(entry["slotsNumber"]),
+        free_slots=0 if entry.get("blocked") else int(entry["freeSlots"]),
+        cores=float(hardware["cpuCores"]),
+        memory_bytes=float(hardware["physicalMemory"]),
+        jvm_bytes=float((memory["totalProcessMemory"] or 0) - memory["managedMemory"]),
+    )
+
+
+def get(endpoint: Endpoint, path: str) -> Any:
+    """Like Flink's own client, it uses no proxy and follows no redirect: the headers go to no other host."""
+    parts, deadline = urlsplit(endpoint.address), time.monotonic() + _ANSWER_SECONDS
+    connection = (
+        http.client.HTTPSConnection(
+            parts.hostname or "", parts.port, timeout=_ANSWER_SECONDS, context=endpoint.tls
+        )
+        if parts.scheme == "https"
+        else http.client.HTTPConnection(parts.hostname or "", parts.port, timeout=_ANSWER_SECONDS)
+    )
+    try:
+        connection.request("GET", parts.path.rstrip("/") + path, headers=dict(_headers(endpoint)))
+        response, content = connection.getresponse(), b""
+        if response.status != http.HTTPStatus.OK:
+            advice = f"; give an Authorization header in {HEADERS_VARIABLE}" * (response.status in (401, 403))
+            raise TuningError(f"{endpoint} answered with status {response.status}{advice}")
+        while chunk := response.read1(2**20):
+            content += chunk
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if len(content) > _MOST_BYTES:
+                raise TuningError(f"{endpoint} answered with more than {_MOST_BYTES >> 20} MB")
+        return json.loads(content)
+    except TimeoutError:
+        raise TuningError(f"{endpoint} did not answer within {_ANSWER_SECONDS} s") from None
+    except ssl.SSLCertVerificationError as error:
+        raise TuningError(f"the certificate of {endpoint} is not trusted: {error.verify_message}") from None
+    except OSError as error:
+        raise TuningError(f"{endpoint} cannot be reached: {error.strerror or type(error).__name__}") from None
+    except (http.client.HTTPException, ValueError, RecursionError):  # Their messages may quote a header.
+        raise TuningError(f"{endpoint} did not answer as Flink's REST API does") from None
+    finally:
+        connection.close()
+
+
+def _headers(endpoint: Endpoint) -> Iterator[tuple[str, str]]:
+    for line in os.environ.get(HEADERS_VARIABLE, "").splitlines():
+        name, colon, value = line.partition(":")
+        if colon:
+            yield name.strip(), value.strip()
+    parts = urlsplit(endpoint.address)
+    if parts.username is not None:
+        credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        yield "Authorization", "Basic " + base64.b64encode(credentials.encode()).decode()

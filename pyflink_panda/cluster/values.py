@@ -1,0 +1,57 @@
+"""A cluster, as far as a plan depends on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jax_model.workload import Host, Pool
+
+
+@dataclass(frozen=True)
+class TaskManager:
+    """`cores` and `memory_bytes` are its host's, and all there share them. Its JVM takes `jvm_bytes`."""
+
+    host: str
+    slots: int
+    free_slots: int
+    cores: float
+    memory_bytes: float
+    jvm_bytes: float = 0.0
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One that is `described` does not run yet, and its task managers are the most that may be asked for."""
+
+    task_managers: tuple[TaskManager, ...]
+    described: bool = False
+
+    @property
+    def free_slots(self) -> int:
+        return sum(each.free_slots for each in self.task_managers)
+
+    @property
+    def hosts(self) -> list[list[TaskManager]]:
+        together: dict[str, list[TaskManager]] = {}
+        for each in self.task_managers:
+            together.setdefault(each.host, []).append(each)
+        return list(together.values())
+
+    def pool(self, speed: float) -> Pool:
+        """Other jobs are taken to use the share of each host that their slots stand for."""
+        return Pool(tuple(self._free_hosts(speed)))
+
+    def _free_hosts(self, speed: float) -> Iterator[tuple[Host, int]]:
+        for sharing in self.hosts:
+            if free := sum(each.free_slots for each in sharing):
+                share = free / sum(each.slots for each in sharing)
+                memory = max(each.memory_bytes for each in sharing) - sum(each.jvm_bytes for each in sharing)
+                yield Host(max(each.cores for each in sharing) * share, max(memory, 0) * share, speed), free
+
+    def needed_for(self, slots: int) -> list[TaskManager]:
+        """The first task managers that hold that many slots together."""
+        needed: list[TaskManager] = []
+        for each in self.task_managers:
+            if slots > 0:
+                needed.append(each)
+                slots -= each.free_slots
+        return needed

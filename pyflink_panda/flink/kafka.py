@@ -1,0 +1,228 @@
+"""Asks Kafka about the topics that a job reads, through the job's own connector and connection settings.
+
+An admin client only reads offsets. The pilot's source has no consumer group, so it can commit none.
+"""
+
+import contextlib
+import hashlib
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from py4j.protocol import Py4JJavaError
+
+from pyflink_panda.flink import configuration as keys
+from pyflink_panda.flink.capture import Captured
+from pyflink_panda.flink.java import (
+    Java,
+    class_name,
+    flink_class,
+    get_field,
+    items,
+    java_array,
+    java_class,
+    java_longs,
+    loading_from,
+    shallow_copy,
+)
+from pyflink_panda.graph import Origin, Source
+from pyflink_panda.profile.partitions import RECENT_SECONDS, Offsets, Partition, Readings, busy_readers
+from pyflink_panda.samples.files import SAMPLE_RECORDS
+
+MOST_PARTITIONS = 2000
+_ANSWER_SECONDS, _RATE_SECONDS = 4, 1.5
+_PACKAGE = "org.apache.flink.connector.kafka.source.enumerator."
+_LATEST, _EARLIEST, _COMMITTED = -1, -2, -3  # What the connector gives for offsets that its reader looks up.
+_OF_A_GROUP = ("group.id", "group.instance.id", "interceptor.classes")
+_TROUBLES = {
+    "TimeoutException": f"Kafka at {{}} did not answer within {_ANSWER_SECONDS} s",
+    "UnknownTopicOrPartitionException": "Kafka at {} does not have its topic",
+    "ConfigException": "its settings for Kafka at {} are invalid, or that name is unknown",
+}
+
+
+def with_topics(captured: Captured) -> Captured:
+    """Fills in the job's Kafka sources. All are read twice, around one pause, to see how fast they grow."""
+    graph = captured.graph
+    wanted = [op for op in graph.sources if op.source and op.source.origin is Origin.KAFKA]
+    if not wanted:
+        return captured
+    restoring = any(map(captured.configuration.has, keys.RESTORE_PATHS))
+    operators, newest = list(graph.operators), {}
+    unreachable: dict[str, str] = {}
+    with contextlib.ExitStack() as stack:
+        topics = [
+            _Topics(captured.transformations.nodes[captured.nodes[op.id]].java.getSource()) for op in wanted
+        ]
+        for each in topics:
+            each.trouble = unreachable.get(each.servers, "")
+            if not each.trouble:
+                each.connect(stack)
+            if each.timed_out:
+                unreachable[each.servers] = each.trouble
+        for operator, each in zip(wanted, topics, strict=True):
+            assert operator.source
+            source, sample = each.described(operator.source, restoring)
+            operators[graph.position(operator.id)] = replace(operator, source=source)
+            if sample is not None:
+                newest[operator.id] = sample
+    return replace(captured, graph=replace(graph, operators=tuple(operators)), newest=newest)
+
+
+class _Topics:
+    """Those of one `KafkaSource`. Its classes come from its own loader, and may be relocated."""
+
+    def __init__(self, source: Java) -> None:
+        self._source, self._loader = source, source.getClass().getClassLoader()
+        self._settings = get_field(source, "props")
+        self.servers = self._settings.getProperty("bootstrap.servers", "")
+        self.trouble, self.timed_out = "", False
+
+    def connect(self, stack: contextlib.ExitStack) -> None:
+        with self._asking():
+            subscriber = get_field(self._source, "subscriber")
+            methods = self._loader.loadClass(_PACKAGE + "subscriber.KafkaSubscriber").getMethods()
+            (listing,) = (each for each in methods if each.getName() == "getSubscribedTopicPartitions")
+            limits = dict.fromkeys(("default.api.timeout.ms", "request.timeout.ms"), _ANSWER_SECONDS * 1000)
+            admin = _call(listing.getParameterTypes()[0], "create", self._own_settings(limits))
+            stack.callback(admin.close, java_class("java.time.Duration").ZERO)
+            self._partitions = subscriber.getSubscribedTopicPartitions(admin)
+            if not 0 < self._partitions.size() <= MOST_PARTITIONS:
+                found = self._partitions.size()
+                self.trouble = f"it has {found:,} partitions; PANDA reads from 1 to {MOST_PARTITIONS:,}"
+                return
+            retriever = self._loader.loadClass(
+                _PACKAGE + "KafkaSourceEnumerator$PartitionOffsetsRetrieverImpl"
+            )
+            self._offsets = java_class("org.apache.commons.lang3.reflect.ConstructorUtils").invokeConstructor(
+                retriever, java_array([admin, self._settings.getProperty("group.id", "")])
+            )
+            self._earlier, self._read_at = _read(self._offsets.endOffsets(self._partitions)), time.monotonic()
+
+    def described(self, source: Source, restoring: bool) -> tuple[Source, Java | None]:
+        """Also gives a bounded source of the newest records, if there are any."""
+        with self._asking():
+            if not self.trouble:
+                return self._described(source, self._readings(), restoring)
+        return replace(source, trouble=self.trouble), None
+
+    def _described(self, source: Source, readings: Readings, restoring: bool) -> tuple[Source, Java | None]:
+        weights, starts = readings.weights, readings.newest(SAMPLE_RECORDS)
+        names = repr((self.servers, sorted({topic for topic, _ in weights})))
+        source = replace(
+            source,
+            digest=hashlib.sha256(names.encode()).hexdigest(),
+            splits=tuple(weight / sum(weights.values()) for weight in weights.values()),
+            readers=busy_readers(weights),
+            rate=readings.rate,
+            trouble="" if starts else "its topic is empty",
+        )
+        with contextlib.suppress(Py4JJavaError):  # The group's offsets may be closed to this user.
+            first = self._resolved("startingOffsetsInitializer", readings, restoring)
+            source = replace(source, backlog=sum(readings.since(first).values()))
+            if self._source.getBoundedness().name() == "BOUNDED":
+                last = self._resolved("stoppingOffsetsInitializer", readings, restoring=False)
+                source = replace(source, records=sum(max(last[at] - first[at], 0) for at in last), rate=None)
+        return source, self._between(starts, readings.ends) if starts else None
+
+    def _readings(self) -> Readings:
+        beginnings, now = _read(self._offsets.beginningOffsets(self._partitions)), time.time()
+        # Timestamps from the future say nothing about when their records came.
+        recent = {} if self._first_after(now + RECENT_SECONDS) else self._first_after(now - RECENT_SECONDS)
+        time.sleep(max(self._read_at + _RATE_SECONDS - time.monotonic(), 0))
+        ends = _read(self._offsets.endOffsets(self._partitions))
+        return Readings(beginnings, recent, self._earlier, ends, time.monotonic() - self._read_at)
+
+    def _first_after(self, seconds: float) -> Offsets:
+        times = self._java_offsets(dict.fromkeys(self._earlier, int(seconds * 1000)))
+        return _read(self._offsets.offsetsForTimes(times))
+
+    def _resolved(self, field: str, readings: Readings, restoring: bool) -> Offsets:
+        """A job that restores goes on from its state, which the group's offsets come closest to."""
+        initializer = get_field(self._source, field)
+        given = {} if restoring else _read(initializer.getPartitionOffsets(self._partitions, self._offsets))
+        marks = {at: given.get(at, _COMMITTED) for at in readings.ends}
+        committed = (
+            _read(self._offsets.committedOffsets(self._partitions)) if _COMMITTED in marks.values() else {}
+        )
+        reset = (
+            readings.ends
+            if initializer.getAutoOffsetResetStrategy().name() == "LATEST"
+            else readings.beginnings
+        )
+        meant = {_LATEST: readings.ends, _EARLIEST: readings.beginnings, _COMMITTED: {**reset, **committed}}
+        return {
+            at: meant[mark][at] if mark < 0 else max(mark, readings.beginnings[at])
+            for at, mark in marks.items()
+        }
+
+    def _between(self, starts: Offsets, ends: Offsets) -> Java:
+        initializer = self._loader.loadClass(_PACKAGE + "initializer.OffsetsInitializer")
+        subscriber = self._loader.loadClass(_PACKAGE + "subscriber.KafkaSubscriber")
+        first, last = self._java_offsets(starts), self._java_offsets({at: ends[at] for at in starts})
+        own = {
+            "commit.offsets.on.checkpoint": "false",
+            "enable.auto.commit": "false",
+            "auto.offset.reset": "earliest",
+            "allow.auto.create.topics": "false",
+            "partition.discovery.interval.ms": -1,
+            "client.id.prefix": f"panda-pilot-{self._source.hashCode()}",
+        }
+        return shallow_copy(
+            self._source,
+            subscriber=_call(
+                subscriber, "getPartitionSetSubscriber", java_class("java.util.HashSet")(first.keySet())
+            ),
+            startingOffsetsInitializer=_call(initializer, "offsets", first),
+            stoppingOffsetsInitializer=_call(initializer, "offsets", last),
+            boundedness=flink_class("api.connector.source.Boundedness").BOUNDED,
+            props=self._own_settings(own),
+        )
+
+    def _own_settings(self, changes: Mapping[str, object]) -> Java:
+        settings = self._settings.clone()
+        for key in _OF_A_GROUP:
+            settings.pop(key, None)
+        for key, value in changes.items():
+            settings.setProperty(key, str(value))
+        return settings
+
+    def _java_offsets(self, offsets: Offsets) -> Java:
+        partitions = {_partition(each.toString()): each for each in items(self._partitions)}
+        longs, pairs = java_longs(list(offsets.values())), []
+        for index, at in enumerate(offsets):
+            pairs.append(java_array([partitions[at], None]))
+            java_class("java.lang.System").arraycopy(longs, index, pairs[-1], 1, 1)
+        return java_class("org.apache.commons.lang3.ArrayUtils").toMap(java_array(pairs))
+
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Kafka's own messages are left out, since some quote the settings."""
+        try:
+            with loading_from(self._loader):
+                yield
+        except Py4JJavaError as error:
+            cause = error.java_exception
+            while cause.getCause() is not None:
+                cause = cause.getCause()
+            self.timed_out = class_name(cause) == "TimeoutException"
+            self.trouble = _TROUBLES.get(
+                class_name(cause), f"asking Kafka at {{}} gave {class_name(cause)}"
+            ).format(self.servers)
+
+
+def _call(cls: Java, method: str, argument: Java) -> Java:
+    reflection = java_class("org.apache.commons.lang3.reflect.MethodUtils")
+    return reflection.invokeStaticMethod(cls, method, java_array([argument]))
+
+
+def _partition(text: str) -> Partition:
+    topic, _, number = text.rpartition("-")
+    return topic, int(number)
+
+
+def _read(offsets: Java) -> dict[Partition, int]:
+    """From the map's text, in one question to the JVM. A value is an offset, or an offset with its time."""
+    found = re.findall(r"([\w.-]+-\d+)=(?:\([^)]*?offset=)?(-?\d+)", offsets.toString())
+    return {_partition(partition): int(offset) for partition, offset in found}

@@ -1,0 +1,151 @@
+"""Reads the operators that the SQL planner makes.
+
+Most are generated code, so they are told apart by the description that the planner gives each, such as
+`[3]:Calc(select=[k], where=[(v > 1)])`. It may quote secrets, so only a digest of it is kept.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from jax_model.workload import Kind, Window
+from pyflink_panda.flink.java import class_name, flink_class, full_class_name, get_field, has_field
+from pyflink_panda.flink.transformations import Node
+from pyflink_panda.graph import Relation
+
+# The published list of operators that have no effects. Any other stays as written, and is not piloted.
+_ROW_BY_ROW = {
+    **dict.fromkeys(("Calc", "PythonCalc", "DataStreamToTable", "TableToDataStream"), Kind.MAP),
+    **dict.fromkeys(("ConstraintEnforcer", "StreamRecordTimestampInserter", "MiniBatchAssigner"), Kind.MAP),
+    **dict.fromkeys(("Correlate", "PythonCorrelate", "Expand", "WindowTableFunction"), Kind.FLAT_MAP),
+    "DropUpdateBefore": Kind.FILTER,
+    "WatermarkAssigner": Kind.WATERMARKS,
+}
+_STATEFUL = {
+    r"(Local|Global|Python)?(Group|Hash|Sort)?Window(Aggregate|Rank|Deduplicate)": Kind.WINDOW,
+    r"Local(Hash|Sort)WindowAggregate": Kind.WINDOW,
+    r"(Local|Global|Incremental|Python)?(Group|GroupTable|Hash|Sort|Over)Aggregate": Kind.PROCESS,
+    r"Rank|Deduplicate|ChangelogNormalize|SinkMaterializer|Match|Limit|(Temporal)?Sort(Limit)?": Kind.PROCESS,
+    r"(Interval|Window|Temporal|Hash|SortMerge|NestedLoop|Adaptive)?Join": Kind.CO_PROCESS,
+    r"MultipleInput": Kind.CO_PROCESS,
+}
+_APPENDING = (
+    r"\w*Window\w+|\w*OverAggregate|(Interval|Temporal|Lookup)Join|TemporalSort|Match|\w*AsyncCalc"
+    r"|AsyncCorrelate"
+)
+_COMMUTING = {"COUNT", "MIN", "MAX", "SUM", "$SUM0", "AVG"}
+_WINDOW_BOUNDS = {"start", "end", "slice_end", "rowtime", "proctime"}
+_SEEDED = r"\bRAND\([^)]|\bRAND_INTEGER\([^,)]*,"  # Each copy would draw the same numbers.
+_SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+_FILE_SINK_PACKAGE = "org.apache.flink.connector.file.table."
+
+
+@dataclass(frozen=True)
+class TableOperator:
+    """`label` is the planner's word for it. `names` are those of its table, or of the functions it calls."""
+
+    label: str
+    kind: Kind
+    relation: Relation
+    window: Window | None = None
+    names: tuple[str, ...] = ()
+
+
+def read_table_operator(node: Node, batch: bool) -> TableOperator | None:
+    if node.operator_class.startswith(_FILE_SINK_PACKAGE):
+        return TableOperator("filesystem", Kind.SINK, Relation())
+    record_type = node.java.getOutputType()
+    has_rows = record_type is not None and class_name(record_type) == "InternalTypeInfo"
+    if node.function_info or not (has_rows or node.operator_class.startswith("org.apache.flink.table.")):
+        return None
+    text = re.sub(r"^\[\d+\]:", "", node.java.getDescription() or node.java.getName())
+    label, digest = re.split(r"[^\w ]", text)[0], hashlib.sha256(text.encode()).hexdigest()[:16]
+    if not node.inputs or node.is_sink:
+        table = re.search(r"table=\[(?:\[[^,\]]*, [^,\]]*, |[^.\]]*\.[^.\]]*\.)([^,\]]+)", text)
+        table = table or re.fullmatch(r"KafkaSource-[^.]*\.[^.]*\.(.+)", text)
+        kind = Kind.SINK if node.inputs else Kind.SOURCE
+        return TableOperator(label, kind, Relation(digest), names=(table[1],) if table else ())
+
+    keyed = is_keyed(node)
+    row_by_row = label in _ROW_BY_ROW and not keyed
+    stateful = (kind for pattern, kind in _STATEFUL.items() if re.fullmatch(pattern, label))
+    kind = _ROW_BY_ROW.get(label) or next(stateful, Kind.ASYNC if "Async" in label else Kind.UNKNOWN)
+    if not node.payloads and (re.search(_SEEDED, text) or _calls_a_java_udf(node)):
+        kind = Kind.UNKNOWN
+    relation = Relation(
+        digest,
+        updates=not batch and _updates(node, label, text),
+        needs_order=not row_by_row and not _commutes(node, label, text, batch),
+        sorts=label in ("Sort", "SortLimit", "TemporalSort") and node.java.getMaxParallelism() == 1,
+        blocking=batch and not row_by_row,
+        filters="where=[" in text,
+    )
+    names = (
+        tuple(dict.fromkeys(name for name in _called(text) if not name.isupper())) if node.payloads else ()
+    )
+    return TableOperator(label, kind, relation, _window(node, text) if kind is Kind.WINDOW else None, names)
+
+
+def is_keyed(node: Node) -> bool:
+    fields = [name for name in ("stateKeySelector", "stateKeySelector1") if has_field(node.java, name)]
+    return bool(fields) and get_field(node.java, fields[0]) is not None
+
+
+def _called(text: str) -> list[str]:
+    """The functions in what an operator selects or invokes."""
+    unquoted = re.sub(r"'(?!w\$)[^']*'", "", text)
+    invoked = re.search(r"invocation=\[(.*?)\], correlate=", unquoted)
+    calls = re.findall(r"([\w$]+)\(", invoked[1] if invoked else unquoted.partition("select=[")[2])
+    return [name for name in calls if name not in _WINDOW_BOUNDS]
+
+
+def _calls_a_java_udf(node: Node) -> bool:
+    """Generated code holds each function in a field that is named after the function's class."""
+    serialized = bytes(flink_class("util.InstantiationUtil").serializeObject(node.java.getOperatorFactory()))
+    classes = re.findall(rb"private transient ([\w.$]+) function_", serialized)
+    builtin = (b"org.apache.flink.table.runtime.", b"org.apache.flink.table.planner.")
+    return not all(name.startswith(builtin) for name in classes)
+
+
+def _updates(node: Node, label: str, text: str) -> bool:
+    if label == "DataStreamToTable":
+        return not get_field(node.operator, "isInsertOnly")
+    if label == "Join":
+        return "joinType=[InnerJoin]" not in text
+    if label == "Deduplicate":
+        return not ("keep=[FirstRow]" in text and "order=[PROCTIME]" in text)
+    fires_early = "emit=[" in text
+    return fires_early or not (label in _ROW_BY_ROW or re.fullmatch(_APPENDING, label))
+
+
+def _commutes(node: Node, label: str, text: str, batch: bool) -> bool:
+    """Whether every order of its input gives the same rows, those that it takes back later included."""
+    if label.endswith("Join"):
+        return batch or (label == "Join" and "joinType=[InnerJoin]" in text)
+    if not label.endswith("Aggregate") or "Python" in label or "Over" in label or _counts_rows(node):
+        return False
+    called = {re.sub(r"^(Partial|Final)_", "", name) for name in _called(text)}
+    if not batch and ("Window" not in label or "emit=[" in text):
+        return called <= {"COUNT"}  # Any other shows the order in its running values.
+    rounds = re.search(r"\b(FLOAT|DOUBLE)\b", node.java.getOutputType().toString())
+    return called <= ({"COUNT", "MIN", "MAX"} if rounds else _COMMUTING)
+
+
+def _counts_rows(node: Node) -> bool:
+    has_one = node.operator is not None and has_field(node.operator, "windowAssigner")
+    return has_one and ".Count" in full_class_name(get_field(node.operator, "windowAssigner"))
+
+
+def _window(node: Node, text: str) -> Window:
+    sizes = [
+        int(number) * _SECONDS[unit]
+        for key in ("size|max_size|gap", "slide|step")
+        for number, unit in re.findall(rf"\b(?:{key})=\[(\d+) (ms|s|min|h|d)\]", text)[:1]
+    ]
+    counted = _counts_rows(node)
+    if grouped := re.search(r"GroupWindow\('[^,]*, [^,]*, ([\d, ]+)\)", text):
+        sizes = [int(number) / (1 if counted else 1000) for number in grouped[1].split(",")]
+    if not sizes:
+        return Window("custom")
+    shape = "session" if "session" in text.lower() else "sliding" if len(sizes) > 1 else "tumbling"
+    return Window(shape, counted, sizes[0], sizes[-1])

@@ -1,0 +1,143 @@
+"""Puts one probe around the UDFs of a Table operator, in the pilot's worker."""
+
+import functools
+import pickle
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pyflink.table.udf import AggregateFunction, TableAggregateFunction
+
+from pyflink_panda.flink.entry_points import entry_points
+from pyflink_panda.flink.envelope import Call, join_script
+from pyflink_panda.workers.boot import Script
+from pyflink_panda.workers.probe import Probe, bench_of
+from pyflink_panda.workers.report import MAIN_OUTPUT, Assignment
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """How the worker calls the UDFs of an operator."""
+
+    on_batches: bool
+    yields_rows: bool
+    aggregates_to_rows: bool
+
+
+def probed_udfs(
+    payloads: Iterable[bytes], address: str, assignment: Assignment, operator_class: str
+) -> list[bytes]:
+    shape = _Shape(
+        "Arrow" in operator_class, "TableFunction" in operator_class, "TableAggregate" in operator_class
+    )
+    return [
+        pickle.dumps(Call(_load, (payload, address, assignment, shape, not at)))
+        for at, payload in enumerate(payloads)
+    ]
+
+
+class _Rows:
+    """Rows are always encoded between Table operators, and taps count their keys."""
+
+    def route(self, output: object) -> tuple[str, object]:
+        return MAIN_OUTPUT, output
+
+    def key(self, record: object) -> None:
+        return None
+
+    def survives_encoding(self, record: object) -> bool:
+        return True
+
+
+@functools.cache
+def _probe_for(script: Script, assignment: Assignment) -> Probe:
+    return Probe(bench_of(script), assignment, _Rows())
+
+
+def _load(payload: bytes, address: str, assignment: Assignment, shape: _Shape, is_first: bool) -> object:
+    probe = _probe_for(join_script(address), assignment)
+    function = probe.load(payload, lambda udf: entry_points(udf).per_record)
+    return (_ProbedTableAggregate if shape.aggregates_to_rows else _ProbedAggregate)(
+        probe, function, shape, is_first
+    )
+
+
+class _Probed:
+    """Has the methods of every kind of UDF. The first that a row calls counts the row, for all of them.
+
+    Once the probe lets no more through, the results are padded with nulls.
+    """
+
+    def __init__(self, probe: Probe, function: Any, shape: _Shape, is_first: bool) -> None:
+        self._probe, self._function, self._shape, self._is_first = probe, function, shape, is_first
+
+    def open(self, context: object) -> None:
+        self._probe.set_up(lambda: self._function.open(context))
+
+    def close(self) -> None:
+        self._probe.finish()
+
+    def eval(self, *arguments: Any) -> Any:
+        if self._shape.yields_rows:
+            return self._probe.call(lambda: _rows(self._function.eval(*arguments)))
+        if not self._shape.on_batches:
+            return self._run("eval", arguments, 1)
+        import pandas  # Slow, and needed only for batches.
+
+        rows = _batch_size(arguments)
+        result = self._run("eval", arguments, rows)
+        return pandas.Series([None] * rows, dtype=object) if result is None else result
+
+    def create_accumulator(self) -> Any:
+        made = self._run("create_accumulator", (), 0)
+        return _AnyFields() if made is None else made
+
+    def accumulate(self, *arguments: Any) -> None:
+        self._run("accumulate", arguments, _batch_size(arguments[1:]) if self._shape.on_batches else 1)
+
+    def retract(self, *arguments: Any) -> None:
+        self._run("retract", arguments, 1)
+
+    def merge(self, *arguments: Any) -> None:
+        self._run("merge", arguments, 0)
+
+    def get_value(self, *arguments: Any) -> Any:
+        return self._run("get_value", arguments, 0)
+
+    def emit_value(self, *arguments: Any) -> list[Any]:
+        return self._probe.call(lambda: _rows(self._function.emit_value(*arguments)), 0)
+
+    def _run(self, method: str, arguments: tuple[Any, ...], rows: int) -> Any:
+        results, rows = [], rows * self._is_first
+
+        def step() -> list[None]:
+            results.append(getattr(self._function, method)(*arguments))
+            return [None] * rows
+
+        if not self._probe.has_dropped:
+            self._probe.call(step, rows)
+        return results[0] if results else None
+
+
+class _ProbedAggregate(_Probed, AggregateFunction):  # type: ignore[misc]
+    pass
+
+
+class _ProbedTableAggregate(_Probed, TableAggregateFunction):  # type: ignore[misc]
+    pass
+
+
+class _AnyFields(dict[int, Any]):
+    """Stands in for an accumulator, in whose fields PyFlink may put its data views."""
+
+    def __missing__(self, _: int) -> None:
+        return None
+
+
+def _batch_size(arguments: tuple[Any, ...]) -> int:
+    """Some arguments may be constants."""
+    return next((len(each) for each in arguments if hasattr(each, "iloc")), 1)
+
+
+def _rows(result: Any) -> Iterable[Any] | None:
+    return result if result is None or isinstance(result, list | range | Generator) else [result]

@@ -1,0 +1,55 @@
+"""Rules that keep what the SQL planner took for granted. No option or hint lifts them."""
+
+from collections.abc import Iterator
+
+from jax_model.workload import Partitioning
+from pyflink_panda.graph import Edge, JobGraph
+from pyflink_panda.guard.limits import Facts, Floor, Limit, Tie
+
+
+def updating(graph: JobGraph) -> set[str]:
+    """The operators whose output may take rows back."""
+    return graph.downstream_of(op for op in graph.operators if op.relation and op.relation.updates)
+
+
+def changelogs(facts: Facts) -> Iterator[Limit]:
+    """Dealt out, a row's retraction could overtake the row. Hashed edges stay hashed anyway."""
+    changing = updating(facts.graph)
+    for edge in _forward_edges(facts.graph):
+        if edge.upstream in changing:
+            yield Tie(edge.downstream, edge.upstream, "a changelog must not be dealt out")
+
+
+def sorted_results(facts: Facts) -> Iterator[Limit]:
+    graph = facts.graph
+    ordered = graph.downstream_of(op for op in graph.operators if op.relation and op.relation.sorts)
+    for edge in _forward_edges(graph):
+        if edge.upstream in ordered:
+            yield Tie(edge.downstream, edge.upstream, "keeps the order of ORDER BY")
+
+
+def batch_distributions(facts: Facts) -> Iterator[Limit]:
+    """The planner leaves out an exchange or a sort where an earlier one has done that work already."""
+    graph = facts.graph
+    blocking = [op for op in graph.operators if op.relation and op.relation.blocking]
+    hashed = [graph[edge.downstream] for edge in graph.edges if edge.partitioning is Partitioning.HASH]
+    arranged, relied_on = graph.downstream_of([*blocking, *hashed]), {op.id for op in blocking}
+    for edge in sorted(_forward_edges(graph), key=lambda edge: -graph.position(edge.downstream)):
+        if edge.downstream in relied_on:
+            relied_on.add(edge.upstream)
+            if edge.upstream in arranged:
+                yield Tie(
+                    edge.downstream, edge.upstream, "the planner relies on how its rows are distributed"
+                )
+
+
+def untimed_state(facts: Facts) -> Iterator[Limit]:
+    """The pilot cannot time the JVM, and a large state may cost far more than is estimated."""
+    for operator in facts.graph.operators:
+        holds_state = operator.relation and (operator.keyed or operator.relation.blocking)
+        if holds_state and not (operator.function or operator.hints.state_the_time):
+            yield Floor(operator.id, "its cost is only estimated, so it is not narrowed")
+
+
+def _forward_edges(graph: JobGraph) -> list[Edge]:
+    return [edge for edge in graph.edges if graph.deployed(edge) is Partitioning.FORWARD]

@@ -1,0 +1,110 @@
+"""A real single-node Kafka broker on loopback, and Flink's connector, both fetched by Maven."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+from harness import free_ports, wait_until
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import NewTopic
+from pyflink.version import __version__ as flink_version
+
+JARS = Path(__file__).parents[2] / "build/jars"
+BROKER = "org.apache.kafka:kafka_2.13:4.1.1"
+CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:" + (
+    "3.2.0-1.19" if flink_version.startswith("1.") else "5.0.0-2.2"
+)
+POM = """<project><modelVersion>4.0.0</modelVersion><groupId>tests</groupId><artifactId>jars</artifactId>
+<version>1</version><dependencies><dependency><groupId>{}</groupId><artifactId>{}</artifactId>
+<version>{}</version></dependency></dependencies></project>"""
+
+
+def can_be_fetched():
+    return bool(shutil.which("mvn"))
+
+
+def fetched(coordinates, with_dependencies):
+    """The folder of its jars."""
+    folder = JARS / coordinates.replace(":", "-")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            (folder / "pom.xml").write_text(POM.format(*coordinates.split(":")))
+            goal = (
+                ["dependency:copy-dependencies"]
+                if with_dependencies
+                else ["dependency:copy", f"-Dartifact={coordinates}"]
+            )
+            subprocess.run(
+                ["mvn", "-q", "-B", *goal, "-DoutputDirectory=."], cwd=folder, check=True, timeout=280
+            )
+            (folder / "done").touch()
+    return folder
+
+
+def connector_jar():
+    return next(fetched(CONNECTOR, with_dependencies=False).glob("*.jar"))
+
+
+class Broker:
+    def __init__(self, servers):
+        self.servers = servers
+        self.admin = KafkaAdminClient(bootstrap_servers=servers)
+        self.producer = KafkaProducer(bootstrap_servers=servers, linger_ms=20)
+
+    def create(self, topic, partitions):
+        self.admin.create_topics([NewTopic(topic, partitions, 1)])
+
+    def groups(self):
+        return self.admin.list_groups()
+
+    def send(self, topic, records):
+        """Each record is a partition and a text."""
+        sent = [self.producer.send(topic, text.encode(), partition=partition) for partition, text in records]
+        self.producer.flush()
+        assert all(each.succeeded() for each in sent)
+
+
+@contextlib.contextmanager
+def running_broker(folder):
+    port, controller = free_ports(2)
+    settings = {
+        "process.roles": "broker,controller",
+        "node.id": 1,
+        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+        "log.dirs": folder / "data",
+        "offsets.topic.replication.factor": 1,
+        "offsets.topic.num.partitions": 1,
+        "log.cleaner.enable": "false",
+    }
+    (folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    java = Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
+    java = [java, "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", fetched(BROKER, with_dependencies=True) / "*"]
+    storage = ["kafka.tools.StorageTool", "format", "-t", "cGFuZGEtdGVzdHMtMDAwMQ", "-c", "server.properties"]
+    subprocess.run([*java, *storage], cwd=folder, check=True, capture_output=True, timeout=120)
+
+    def listens():
+        assert server.poll() is None, (folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(
+            [*java, "kafka.Kafka", "server.properties"], cwd=folder, stdout=log, stderr=log
+        ) as server,
+    ):
+        try:
+            wait_until(listens)
+            broker = Broker(f"127.0.0.1:{port}")
+            with contextlib.closing(broker.admin), contextlib.closing(broker.producer):
+                yield broker
+        finally:
+            server.kill()

@@ -1,0 +1,93 @@
+"""A real standalone cluster on loopback, from the scripts in PyFlink's own package."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from http.client import HTTPConnection
+from pathlib import Path
+
+import psutil
+import pyflink
+from harness import free_ports, run, wait_until
+from ruamel.yaml import YAML
+
+HOME = Path(pyflink.__file__).parent
+
+
+class Standalone:
+    def __init__(self, folder, stack, settings):
+        self.folder, self._stack = folder, stack
+        rpc, self.port = free_ports(2)
+        self.settings = {
+            "env.java.opts.all": YAML().load(HOME / "conf/config.yaml")["env"]["java"]["opts"]["all"],
+            **dict.fromkeys(["jobmanager.bind-host", "jobmanager.rpc.address"], "127.0.0.1"),
+            **dict.fromkeys(["taskmanager.bind-host", "taskmanager.host"], "127.0.0.1"),
+            **dict.fromkeys(["rest.bind-address", "rest.address"], "127.0.0.1"),
+            "jobmanager.rpc.port": rpc,
+            "rest.port": self.port,
+            "jobmanager.memory.process.size": "1g",
+            "taskmanager.memory.process.size": "1728m",
+            "taskmanager.numberOfTaskSlots": 2,
+            "io.tmp.dirs": str(folder),
+            "env.log.dir": str(folder),
+            "env.pid.dir": str(folder),
+            "python.executable": sys.executable,
+            "python.client.executable": sys.executable,
+        } | settings
+        shutil.copytree(HOME / "conf", folder / "conf")
+        YAML().dump(self.settings, folder / "conf/config.yaml")
+        self.variables = os.environ | {"FLINK_CONF_DIR": str(folder / "conf")}
+
+    def start(self, script, *arguments):
+        """Gives the process, and the file that it prints to."""
+        printed = self.folder / f"{script}-{len(list(self.folder.glob('*.printed')))}.printed"
+        command = [HOME / f"bin/{script}.sh", "start-foreground", *map(str, arguments)]
+        with printed.open("w") as file:
+            process = psutil.Popen(command, env=self.variables, stdout=file, stderr=subprocess.STDOUT)
+        self._stack.callback(_end, process)
+        return process, printed
+
+    def flink(self, *arguments):
+        """What the command prints. It passes the script's standard error on as its own output."""
+        return run(HOME / "bin/flink", *arguments, env=self.variables, cwd=self.folder).stdout
+
+    def get(self, path):
+        with contextlib.closing(HTTPConnection("127.0.0.1", self.port, timeout=30)) as connection:
+            connection.request("GET", path)
+            return json.load(connection.getresponse())
+
+    def widths(self, job_id):
+        return [vertex["parallelism"] for vertex in self.get(f"/jobs/{job_id}")["vertices"]]
+
+
+def _end(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in [process, *process.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait(30)
+
+
+@contextlib.contextmanager
+def configured(folder, settings=None):
+    """Nothing runs yet. What is started is ended on leaving."""
+    with contextlib.ExitStack() as stack:
+        yield Standalone(folder, stack, settings or {})
+
+
+@contextlib.contextmanager
+def session_cluster(folder, task_managers, settings=None):
+    with configured(folder, settings) as cluster:
+        manager, printed = cluster.start("jobmanager")
+        for _ in range(task_managers):
+            cluster.start("taskmanager")
+
+        def all_registered():
+            assert manager.poll() is None, printed.read_text()[-4000:]
+            return printed.read_text().count("Registering task executor") >= task_managers
+
+        wait_until(all_registered)
+        yield cluster

@@ -1,0 +1,245 @@
+"""What the pilot sees of a SQL job, what the guard allows in it, and its savepoints."""
+
+import contextlib
+import json
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import sql
+import user_code
+from harness import stopped_with_a_savepoint, wait_until, widest_vertex
+from layouts import classes_for, laid_out, table_job, with_the_table_job
+from pyflink.table.udf import udaf, udf, udtf
+
+from jax_model.workload import Kind, Window
+from pyflink_panda import auto_parallelism, hint
+from pyflink_panda.flink.apply import applied
+from pyflink_panda.graph import Origin
+from pyflink_panda.measuring import measure
+from pyflink_panda.options.table import Options
+from pyflink_panda.preparing import with_options
+from pyflink_panda.profile.values import Basis
+
+SECOND = "INTERVAL '1' SECOND"
+ROWS = [(min(n % 10, 3), n) for n in range(1000)]
+
+
+def tables_in(folder, settings=None, rows=ROWS):
+    tables = sql.table_environment(settings)
+    sql.file_table(tables, "pairs", "k BIGINT, v BIGINT", folder, rows)
+    tables.execute_sql(
+        "CREATE TABLE events (k BIGINT, v BIGINT, x DOUBLE, t TIMESTAMP(3), WATERMARK FOR t AS t) "
+        "WITH ('connector' = 'datagen', 'rows-per-second' = '5', 'fields.k.min' = '1', 'fields.k.max' = '7')"
+    )
+    tables.execute_sql("CREATE TABLE nowhere (a BIGINT, b BIGINT) WITH ('connector' = 'blackhole')")
+    functions = {
+        "slow": udf(user_code.wait, result_type="BIGINT"),
+        "busy": udf(user_code.compute, result_type="BIGINT"),
+        "in_pandas": udf(sql.wait_for_each, result_type="BIGINT", func_type="pandas"),
+        "twice": udtf(sql.twice, result_types=["BIGINT"]),
+        "total": udaf(sql.Total(), result_type="BIGINT", accumulator_type="ARRAY<BIGINT>"),
+        "pandas_total": udaf(lambda column: column.count(), result_type="BIGINT", func_type="pandas"),
+        "numbering": udf(sql.Numbering(), result_type="BIGINT"),
+        "odd_or_null": udf(sql.odd_or_null, result_type="BIGINT"),
+        "dawdle": udf(sql.dawdle, result_type="BIGINT"),
+        "leak": udf(user_code.append_line, result_type="STRING NOT NULL"),
+        "strict_length": udf(len, result_type="BIGINT"),
+    }
+    for name, function in functions.items():
+        tables.create_temporary_function(name, function)
+    return tables
+
+
+def into_nowhere(*queries):
+    return [f"INSERT INTO nowhere {query}" for query in queries]
+
+
+@pytest.fixture(scope="module")
+def pilot(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sql")
+    tables = tables_in(folder)
+    sql.file_table(tables, "results", "a BIGINT, b BIGINT", folder)
+    captured = table_job(
+        tables,
+        "INSERT INTO results SELECT slow(slow(k)), in_pandas(v) FROM pairs",
+        *into_nowhere(
+            "SELECT k, COUNT(*) FROM pairs WHERE v < 250 GROUP BY k",
+            "SELECT k, total(v) FROM pairs GROUP BY k",
+            "SELECT k, w FROM pairs, LATERAL TABLE(twice(v)) AS T(w)",
+            "SELECT k, numbering(v) FROM pairs",
+            "SELECT k, odd_or_null(v) FROM pairs",
+            f"SELECT k, strict_length(UPPER(leak(CONCAT('{folder}/leak', CAST(k AS STRING))))) FROM pairs",
+            f"SELECT k, pandas_total(v) FROM events GROUP BY k, HOP(t, {SECOND}, INTERVAL '2' SECOND)",
+        ),
+    )
+    graph, profile = captured.graph, measure(captured, Options())[0]
+    return SimpleNamespace(
+        of={operator.name: profile[operator.id] for operator in graph.operators},
+        operators={operator.name: operator for operator in graph.operators},
+        before={op.name: profile[graph.inputs(op.id)[0].upstream] for op in graph.operators if not op.source},
+        folder=folder,
+    )
+
+
+def test_each_kind_of_udf_is_timed_by_the_row(pilot):
+    least = {"slow": 0.006, "in_pandas": 0.001, "total": 0.003, "twice": 0, "pandas_total": 0}
+    assert {pilot.of[name].basis for name in least} == {Basis.MEASURED}
+    assert all(pilot.of[name].cost.wall_seconds >= seconds for name, seconds in least.items())
+    assert pilot.of["in_pandas"].cost.wall_seconds < pilot.of["total"].cost.wall_seconds
+
+
+def test_rows_and_keys_are_counted_in_the_jvm_too(pilot):
+    assert pilot.before["GroupAggregate"].selectivity == {"": 0.25}
+    assert pilot.of["GroupAggregate"].keys.top_shares == (0.7, 0.1, 0.1, 0.1)
+    assert pilot.of["pandas_total"].keys.count == 7
+    assert (pilot.of["slow"].selectivity, pilot.of["twice"].selectivity) == ({"": 1}, {"": 2})
+    assert pilot.of["odd_or_null"].selectivity[""] > 0.9  # A null of its own is no padding.
+
+
+def test_no_effect_gets_out_and_no_padding_reaches_the_next_udf(pilot):
+    assert sorted(each.name for each in pilot.folder.iterdir()) == ["pairs"]
+    assert pilot.of["leak"].unmeasured_because == "it was about to write a file"
+    assert not pilot.of["strict_length"].crashed
+
+
+def test_state_sources_and_windows_are_read(pilot):
+    assert pilot.operators["numbering"].function.state == pilot.of["numbering"].state == ("self.count",)
+    assert pilot.operators["total"].function.state == pilot.of["total"].state == ()
+    events, pairs = pilot.operators["events"].source, pilot.operators["pairs"].source
+    assert (events.origin, events.records, events.rate, pairs.records) == (Origin.GENERATOR, None, 5, 1000)
+    assert pilot.operators["pandas_total"].window == Window("sliding", False, 2, 1)
+
+
+def test_a_batch_job_is_piloted_through_its_join(tmp_path):
+    tables = tables_in(tmp_path, {"execution.runtime-mode": "batch"})
+    captured = table_job(
+        tables, *into_nowhere("SELECT a.k, busy(b.k) FROM pairs a JOIN pairs b ON a.v = b.v + 1")
+    )
+    profile = measure(captured, Options())[0]
+    assert [op.name for op in captured.graph.operators if profile[op.id].basis is Basis.MEASURED] == ["busy"]
+
+
+def test_data_frames_values_and_samples_feed_the_pilot(tmp_path):
+    tables = tables_in(tmp_path)
+    tables.create_temporary_view("frame", tables.from_pandas(pd.DataFrame({"a": range(3000)})))
+    sql.file_table(tables, "later", "name STRING, seen TIMESTAMP_LTZ(3), price DECIMAL(6, 2)", tmp_path, [])
+    (tmp_path / "sample.csv").write_text(
+        "price;name;seen\n1,50;a;2026-01-02T03:04:05Z\n9,50;b;2026-01-02 03:04:06\n"
+    )
+    statements = into_nowhere(
+        "SELECT a, busy(a) FROM frame",
+        "SELECT n, odd_or_null(n) FROM (VALUES (1), (2), (3)) AS T(n)",
+        "SELECT 1, strict_length(name) FROM later WHERE price > 2 AND YEAR(seen) = 2026",
+    )
+    options = Options(sample={"later": tmp_path / "sample.csv"})
+    captured = with_options(table_job(tables, *statements), options)
+    graph, profile = captured.graph, measure(captured, options)[0]
+    assert [source.source.records for source in graph.sources] == [3000, 3, 0]
+    assert {profile[op.id].basis for op in graph.operators if op.function} == {Basis.MEASURED}
+    assert [profile[op.id].selectivity[""] for op in graph.operators if op.relation.filters] == [0.5]
+
+
+TUMBLING = f"FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(t), {SECOND})) GROUP BY k, window_start, window_end"
+STREAMING = {
+    "SELECT k, slow(v) FROM pairs": True,
+    "SELECT k, COUNT(slow(v)) FROM pairs GROUP BY k": True,
+    f"SELECT k, SUM(slow(v)) {TUMBLING}": True,
+    "SELECT a.k, b.w FROM pairs a JOIN (SELECT k, slow(v) AS w FROM pairs) b ON a.v = b.w": True,
+    "SELECT k, SUM(slow(v)) FROM pairs GROUP BY k": False,  # The running sums show the order.
+    f"SELECT k, CAST(SUM(x * slow(v)) AS BIGINT) {TUMBLING}": False,  # Floats round by their order.
+    "SELECT k, LAST_VALUE(slow(v)) FROM pairs GROUP BY k": False,
+    "SELECT * FROM (SELECT k, slow(v) AS w FROM pairs) WHERE w > 0 LIMIT 3": False,
+    "SELECT k, slow(c) FROM (SELECT k, COUNT(*) AS c FROM pairs GROUP BY k)": False,
+    "SELECT k, slow(v) + numbering(v) FROM pairs": False,
+}
+BATCH = {
+    "SELECT k, SUM(slow(v)) FROM pairs GROUP BY k": True,
+    "SELECT k, slow(c) FROM (SELECT k, COUNT(*) AS c FROM pairs GROUP BY k)": True,
+    "SELECT k, slow(v) FROM (SELECT * FROM pairs ORDER BY v LIMIT 500)": False,
+}
+
+
+def most_subtasks(captured, **options):
+    return {
+        captured.graph[at].name: tied.most for tied in classes_for(captured, **options) for at in tied.members
+    }
+
+
+@pytest.mark.parametrize(
+    ("mode", "cases"), {"streaming": STREAMING, "batch": BATCH}.items(), ids=["streaming", "batch"]
+)
+def test_where_a_udf_may_widen(tmp_path, mode, cases):
+    tables = tables_in(tmp_path, {"execution.runtime-mode": mode})
+    for query, may_widen in cases.items():
+        widths = most_subtasks(table_job(tables, *into_nowhere(query)))
+        assert [most > 1 for name, most in widths.items() if "slow" in name] == [may_widen], query
+
+
+def test_what_no_option_lifts(tmp_path):
+    tables = tables_in(tmp_path, {"parallelism.default": "2"})
+    sql.file_table(tables, "changes", "k BIGINT, v BIGINT", tmp_path, [], format="debezium-json")
+    sql.file_table(tables, "three", "a BIGINT, b BIGINT", tmp_path, **{"sink.parallelism": 3})
+    captured = table_job(
+        tables,
+        *into_nowhere("SELECT COUNT(*), MAX(v) FROM pairs", "SELECT k, slow(v) FROM changes"),
+        "INSERT INTO three SELECT k, CAST(RAND(1) * 9 AS BIGINT) FROM events",
+    )
+    widths = most_subtasks(captured, order="any")
+    assert (widths["GroupAggregate"], widths["slow"]) == (1, 2)
+    assert [op.name for op in captured.graph.operators if op.kind is Kind.UNKNOWN] == ["Calc"]
+    assert [
+        (op.parallelism, op.pinned_by_user) for op in captured.graph.shown if op.name == "filesystem"
+    ] == [(3, True)]
+
+
+def test_a_changelog_that_is_dealt_out_ends_on_a_wrong_row(tmp_path):
+    def last_count(width):
+        tables = tables_in(
+            tmp_path, {"python.fn-execution.bundle.size": "1"}, rows=[(0, n) for n in range(3)]
+        )
+        query = tables.sql_query("SELECT k, dawdle(c) FROM (SELECT k, COUNT(*) AS c FROM pairs GROUP BY k)")
+        with contextlib.ExitStack() as stack:
+
+            def lay_out(captured):
+                assert most_subtasks(captured, order="any")["dawdle"] == 1
+                layout = laid_out(captured.graph, "parallelism", dawdle=width)
+                return stack.enter_context(applied(captured, layout)).stream_graph
+
+            with with_the_table_job(tables, query.execute, lay_out).collect() as rows:
+                return [row[1] for row in rows]
+
+    assert last_count(1) == [1, 1, 2, 2, 3] != last_count(3)
+
+
+@pytest.mark.usefixtures("quick_solver")
+def test_a_savepoint_goes_from_as_written_to_tuned_and_back(tmp_path):
+    """The UDF leaves the source's chain, which would change every generated operator id."""
+    (tmp_path / "words").mkdir()
+    savepoint = None
+    for count, tuned in enumerate((False, True, False), start=1):
+        (tmp_path / "new").write_text("7\n")
+        (tmp_path / "new").rename(tmp_path / "words" / str(count))
+        restore = {"execution.state-recovery.path": savepoint} if savepoint else {}
+        tables = sql.table_environment({"execution.checkpointing.interval": "200 ms"} | restore)
+        sql.file_table(tables, "words", "n BIGINT", tmp_path, **{"source.monitor-interval": "100 ms"})
+        sql.file_table(tables, "counts", "n BIGINT, c BIGINT", tmp_path, format="debezium-json")
+        tables.create_temporary_function("slow", udf(hint(lambda n: n, wait="20ms"), result_type="BIGINT"))
+        with auto_parallelism(pilot="off", slots=2, on_error="fail") if tuned else contextlib.nullcontext():
+            result = tables.execute_sql(
+                "INSERT INTO counts SELECT slow(n), COUNT(*) FROM words GROUP BY slow(n)"
+            )
+        job = result.get_job_client()._j_job_client
+
+        def latest():
+            return [
+                line
+                for file in tmp_path.glob("counts/part-*")
+                for line in file.read_text().splitlines()
+                if '"op":"c"' in line
+            ]
+
+        lines = wait_until(lambda count=count: len(latest()) >= count and latest())
+        assert widest_vertex(job) == 1 + tuned
+        savepoint = stopped_with_a_savepoint(job, tmp_path)
+        assert sorted(json.loads(line)["after"]["c"] for line in lines) == list(range(1, count + 1))
