@@ -57,7 +57,7 @@ def _setting(configuration: Configuration, name: str) -> str:
 
 def _tls(configuration: Configuration) -> ssl.SSLContext:
     trusted = [store.getCertificate(alias) for store, alias in _entries(configuration, "truststore")]
-    context = ssl.create_default_context(cadata=b"".join(bytes(each.getEncoded()) for each in trusted))
+    context = ssl.create_default_context(cadata="".join(map(_pem, trusted)))
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As in Java, any entry is an anchor.
     context.check_hostname = configuration.get("security.ssl.rest.verify-hostname").lower() == "true"
     if flink_class("configuration.SecurityOptions").isRestSSLAuthenticationEnabled(configuration.java):
@@ -65,10 +65,8 @@ def _tls(configuration: Configuration) -> ssl.SSLContext:
             entry for entry in _entries(configuration, "keystore") if entry[0].isKeyEntry(entry[1])
         )
         key = store.getKey(alias, _characters(_setting(configuration, "key-password")))
-        chain = [
-            ssl.DER_cert_to_PEM_cert(bytes(each.getEncoded())) for each in store.getCertificateChain(alias)
-        ]
-        private = ssl.DER_cert_to_PEM_cert(bytes(key.getEncoded())).replace("CERTIFICATE", "PRIVATE KEY")
+        chain = map(_pem, store.getCertificateChain(alias))
+        private = _pem(key, "java.security.Key").replace("CERTIFICATE", "PRIVATE KEY")
         with tempfile.TemporaryDirectory(prefix="panda-") as folder:  # Python takes a key only from a file.
             Path(folder, "client.pem").write_text("".join([private, *chain]))
             context.load_cert_chain(Path(folder, "client.pem"))
@@ -81,6 +79,12 @@ def _entries(configuration: Configuration, name: str) -> Iterator[tuple[Java, st
         file, _characters(_setting(configuration, f"{name}-password"))
     )
     return ((store, alias) for alias in items(java_class("java.util.Collections").list(store.aliases())))
+
+
+def _pem(encodable: Java, interface: str = "java.security.cert.Certificate") -> str:
+    """Its own class may be closed to reflection."""
+    method = java_class("java.lang.Class").forName(interface).getMethod("getEncoded", None)
+    return ssl.DER_cert_to_PEM_cert(bytes(method.invoke(encodable, None)))
 
 
 def _characters(text: str) -> Java:

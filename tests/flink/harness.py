@@ -1,8 +1,10 @@
 """Environments, sinks and scripts for the tests."""
 
 import contextlib
+import itertools
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -69,10 +71,15 @@ def needs(is_there, what):
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+    """Below those that the system hands out, any of which a starting server may be given for itself."""
+
+    def is_free(port):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return True
+
+    return list(
+        itertools.islice(filter(is_free, random.SystemRandom().sample(range(20_000, 32_000), 500)), count)
+    )
 
 
 def wait_until(condition, seconds=120):

@@ -203,9 +203,7 @@ def test_application_mode_takes_a_plan_that_was_saved_for_its_description(tmp_pa
     python(script, tmp_path, *flags, cwd=tmp_path)
     assert (saved_job(plan)["task_managers"], planned(plan)["slow"]) == (1, 2)
 
-    jar = next(standalone.HOME.glob("opt/flink-python-*.jar"))
     with standalone.configured(tmp_path) as cluster:
-        cluster.variables["HADOOP_CLASSPATH"] = str(jar)  # Flink's images have it in `lib`.
         driver = ["--job-classname", "org.apache.flink.client.python.PythonDriver"]
         _, printed = cluster.start("standalone-job", *driver, "-py", script, tmp_path, "--panda-apply", plan)
         cluster.start("taskmanager")

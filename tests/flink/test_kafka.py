@@ -227,11 +227,10 @@ def test_an_upsert_topic_is_never_dealt_out(broker):
     tables.create_temporary_function("slow", udf(user_code.wait, result_type="BIGINT"))
     tables.execute_sql("CREATE TABLE nowhere (k BIGINT, v BIGINT) WITH ('connector' = 'blackhole')")
     captured = with_topics(table_job(tables, "INSERT INTO nowhere SELECT k, slow(v) FROM prices"))
-    together = [
-        {captured.graph[at].name for at in tied.members} for tied in classes_for(captured, order="any")
-    ]
-    print(captured.graph, together)
-    assert any({"ChangelogNormalize", "slow"} <= names for names in together)
+    graph = captured.graph
+    (edge,) = (edge for edge in graph.edges if graph[edge.downstream].name == "slow")
+    classes = [set(tied.members) for tied in classes_for(captured, order="any")]
+    assert any({edge.upstream, edge.downstream} <= members for members in classes)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from itertools import pairwise
 from jax_model.analytical import AnalyticalModel
 from jax_model.workload import Host, Kind, Partitioning
 from pyflink_panda.functions.traits import Traits
-from pyflink_panda.graph import Edge, JobGraph, Operator, Origin, Source
+from pyflink_panda.graph import Edge, JobGraph, Operator, Origin, Source, equal_shares
 from pyflink_panda.guard.limits import Facts
 from pyflink_panda.options.hints import Hints
 from pyflink_panda.options.table import Options
@@ -20,6 +20,11 @@ HOST = Host(cores=4, memory_bytes=64 * 2**30, speed=25)
 
 def source(name="source", origin=Origin.COLLECTION, records=None, **fields):
     return Operator(name, name, Kind.SOURCE, source=Source(origin, records), **fields)
+
+
+def topic(partitions=8, **fields):
+    facts = {"splits": equal_shares(partitions), "readers": partitions} | fields
+    return Operator("topic", "topic", Kind.SOURCE, source=Source(Origin.KAFKA, **facts))
 
 
 def function(name, kind=Kind.MAP, traits=None, hints=None, **fields):

@@ -159,3 +159,9 @@ def test_a_plan_whose_pins_need_more_slots_than_asked_for_applies(tmp_path):
     graph = line(source(), function("a", parallelism=4, pinned_by_user=True), sink())
     save_plan(tmp_path / "plan.json", None, planned(facts(graph, slots=2)))
     assert applied(tmp_path / "plan.json", graph, slots=2).layout.slots == 4
+
+
+def test_what_was_pinned_follows_the_default_parallelism_of_the_place_where_it_is_applied(path):
+    wider = job()
+    wider = replace(wider, operators=tuple(replace(op, parallelism=2) for op in wider.operators))
+    assert applied(path, wider).layout.parallelism == (2, 2, 4, 4, 2)

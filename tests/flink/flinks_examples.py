@@ -1,0 +1,94 @@
+"""Each example in PyFlink's own package must print the same through `pyflink-panda run` as without it.
+
+python tests/flink/flinks_examples.py [PART_OF_A_PATH...]
+
+Their inputs are tiny, so each also runs with a high rate, which makes PANDA change it. Lines are compared in
+any order, without the subtask that printed them. Where an example draws at random, the draws are masked.
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyflink
+
+EXAMPLES = Path(pyflink.__file__).parent / "examples"
+NEEDS_A_SERVICE = "datastream/connectors/"
+WAYS = {"as written": None, "flag": [], "high rate": ["--panda-rate=100M", "--panda-slots=3"]}
+ENDLESS_LINES, LONGEST_SECONDS = 10, 240
+NUMBERS, WORDS = r"-?\d+(\.\d+)?(e-?\d+)?", r"\w+"
+# Those that draw at random: what is masked, and whether the example runs until it is stopped.
+RANDOM = {
+    "datastream/asyncio/remote_model_inference.py": (WORDS, True),
+    "datastream/streaming_word_count.py": (WORDS, True),
+    "table/async/async_scalar_function.py": (WORDS, False),
+    "table/pandas/conversion_from_dataframe.py": (NUMBERS, False),
+    "table/streaming_word_count.py": (r"[+-][IU]|\w+", True),
+}
+
+
+def printed_by(name, flags):
+    """Its exit status, its output and its errors."""
+    tuner = [] if flags is None else ["-m", "pyflink_panda", "run"]
+    is_endless = RANDOM.get(name, ("", False))[1]
+    with tempfile.TemporaryDirectory() as folder:
+        out, err = Path(folder, "out"), Path(folder, "err")
+        with out.open("w") as stdout, err.open("w") as stderr:
+            script = subprocess.Popen(
+                [sys.executable, "-u", *tuner, EXAMPLES / name, *(flags or [])],
+                cwd=folder,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + LONGEST_SECONDS
+        while (status := script.poll()) is None and time.monotonic() < deadline:
+            if is_endless and out.read_text().count("\n") > ENDLESS_LINES:
+                status = 0
+                break
+            time.sleep(0.2)
+        if script.poll() is None:
+            os.killpg(script.pid, signal.SIGKILL)
+            script.wait()
+        return status, out.read_text().rpartition("\n")[0], err.read_text()
+
+
+def comparable(name, output):
+    lines = [re.sub(r"^\d+> ", "", line) for line in output.splitlines()]
+    if name not in RANDOM:
+        return sorted(lines)
+    return {" ".join(re.sub(RANDOM[name][0], "x", line).split()) for line in lines}
+
+
+def verdicts(name):
+    for way, flags in WAYS.items():
+        status, output, errors = printed_by(name, flags)
+        if flags is None:
+            expected = (status, comparable(name, output))
+            yield bool(output), f"{len(output.splitlines())} lines, status {status}"
+        elif (status, comparable(name, output)) != expected:
+            yield False, f"{way}: DIFFERS\n{output}\n{errors}"
+        elif "tuning failed" in errors or "PANDA: " not in errors:
+            yield False, f"{way}: FELL BACK\n{errors}"
+        else:
+            yield True, f"{way}: equal, {len(re.findall(r'[0-9] -> [0-9]', errors))} operators changed"
+
+
+def main(parts):
+    names = sorted(str(path.relative_to(EXAMPLES)) for path in EXAMPLES.rglob("[!_]*.py"))
+    failed = False
+    for name in names:
+        if not name.startswith(NEEDS_A_SERVICE) and any(part in name for part in parts or [""]):
+            passed, words = zip(*verdicts(name), strict=True)
+            print(f"{name}: {'; '.join(words)}", flush=True)
+            failed = failed or not all(passed)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,77 @@
+"""The rules for SQL operators and for Kafka, each beside the nearest job that is left free."""
+
+from dataclasses import replace
+
+import pytest
+from graphs import facts, function, keyed, line, report, sink, source, topic
+from test_guard import class_of, free
+
+from jax_model.workload import Kind, Partitioning, Window
+from pyflink_panda.graph import Operator, Relation
+
+
+def udf(name="udf", **fields):
+    return function(name, relation=Relation(), **fields)
+
+
+def in_the_jvm(name, kind=Kind.PROCESS, parallelism=1, window=None, keyed=True, **relation):
+    return Operator(name, name, kind, parallelism, keyed=keyed, window=window, relation=Relation(**relation))
+
+
+@pytest.mark.parametrize(
+    ("relation", "widens"), [({}, True), ({"updates": True}, False), ({"sorts": True}, False)]
+)
+def test_no_option_deals_out_a_changelog_or_a_sorted_result(relation, widens):
+    graph = line(source(), in_the_jvm("before", **relation), udf(), sink())
+    assert ("udf" in free(facts(graph, order="any"))) is widens
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_a_batch_operator_keeps_the_distribution_that_an_earlier_one_made(blocking):
+    first = in_the_jvm("first", parallelism=2, blocking=True)
+    second = in_the_jvm("second", parallelism=2, keyed=False, blocking=blocking)
+    graph = line(source(), first, udf(parallelism=2), second, sink())
+    assert ("first" in class_of(facts(graph, order="any"), "udf").members) is blocking
+
+
+def test_state_that_was_not_timed_is_not_narrowed():
+    graph = line(source(), in_the_jvm("join", parallelism=4), udf(parallelism=4), sink())
+    assert [class_of(facts(graph), name).least for name in ("join", "udf")] == [4, 1]
+
+
+def test_from_a_topic_into_a_sink_the_source_and_its_chain_scale_together():
+    tied = class_of(facts(line(topic(), function("a"), sink()), report("a", harmless=True)), "a")
+    assert (tied.members, tied.most) == (("topic", "a"), 8)
+
+
+@pytest.mark.parametrize(("needs_order", "most"), [(False, 85), (True, 8)])
+def test_a_window_that_commutes_frees_what_feeds_it_from_the_partitions(needs_order, most):
+    window = in_the_jvm("window", Kind.WINDOW, window=Window("tumbling"), needs_order=needs_order)
+    known = facts(line(topic(), udf(), window, sink()), report("udf", harmless=True))
+    assert class_of(known, "udf").most == most
+
+
+def test_a_function_with_effects_keeps_its_partitions_before_such_a_window_too():
+    window = in_the_jvm("window", Kind.WINDOW, window=Window("tumbling"))
+    assert class_of(facts(line(topic(), udf(), window, sink())), "udf").most == 8
+
+
+def test_a_keyed_function_scales_past_the_partitions():
+    graph = line(topic(2), function("parse"), keyed("score"), sink())
+    assert [class_of(facts(graph), name).most for name in ("parse", "score")] == [2, 85]
+
+
+@pytest.mark.parametrize(("has_watermarks", "most"), [(True, 3), (False, 8)])
+def test_in_event_time_no_subtask_is_left_with_only_silent_partitions(has_watermarks, most):
+    graph = line(topic(readers=3, has_watermarks=has_watermarks), function("a"), sink())
+    assert class_of(facts(graph), "topic").most == most
+
+
+@pytest.mark.parametrize(
+    ("between", "route", "scales"),
+    [(Kind.MAP, None, True), (Kind.FILTER, None, False), (Kind.MAP, Partitioning.REBALANCE, False)],
+)
+def test_an_assigner_scales_with_its_topic_only_if_each_copy_gets_whole_partitions(between, route, scales):
+    marks = replace(sink("marks"), kind=Kind.WATERMARKS)
+    graph = line(topic(), function("a", between), marks, sink(), partitioning=route and {"a": route})
+    assert ("marks" in free(facts(graph))) is scales
