@@ -7,7 +7,7 @@ BIN = .venv/bin
 # PyFlink 1.20 has no build for Python 3.12. There, its smoke test is skipped.
 OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
 
-.PHONY: install demo test test-unit lint differential benchmark weights java python
+.PHONY: install demo test test-unit lint differential flinks-examples benchmark weights java python
 
 install: .venv/installed $(OLD_FLINK)
 
@@ -33,9 +33,13 @@ lint: .venv/installed
 differential: java .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" python tests/flink/differential.py $(or $(SEEDS),0 49)
 
+flinks-examples: java .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" python tests/flink/flinks_examples.py
+
 benchmark: java .venv/installed
 	$(BIN)/python benchmarks/speedup.py
 	$(BIN)/python benchmarks/overhead.py
+	PYTHONPATH=tests/flink:examples $(BIN)/python benchmarks/keeping_up.py
 
 weights: .venv/installed
 	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz

@@ -45,10 +45,8 @@ class Standalone:
         """Gives the process, and the file that it prints to."""
         printed = self.folder / f"{script}-{len(list(self.folder.glob('*.printed')))}.printed"
         command = [HOME / f"bin/{script}.sh", "start-foreground", *map(str, arguments)]
-        # Flink 2.x cannot read a keyed PyFlink job without this jar, which the package keeps out of `lib`.
-        variables = self.variables | {"HADOOP_CLASSPATH": str(next(HOME.glob("opt/flink-python-*.jar")))}
         with printed.open("w") as file:
-            process = psutil.Popen(command, env=variables, stdout=file, stderr=subprocess.STDOUT)
+            process = psutil.Popen(command, env=self.variables, stdout=file, stderr=subprocess.STDOUT)
         self._stack.callback(_end, process)
         return process, printed
 

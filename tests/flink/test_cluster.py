@@ -204,6 +204,8 @@ def test_application_mode_takes_a_plan_that_was_saved_for_its_description(tmp_pa
     assert (saved_job(plan)["task_managers"], planned(plan)["slow"]) == (1, 2)
 
     with standalone.configured(tmp_path) as cluster:
+        # Application mode needs the jar that the package keeps out of `lib`.
+        cluster.variables["HADOOP_CLASSPATH"] = str(next(standalone.HOME.glob("opt/flink-python-*.jar")))
         driver = ["--job-classname", "org.apache.flink.client.python.PythonDriver"]
         _, printed = cluster.start("standalone-job", *driver, "-py", script, tmp_path, "--panda-apply", plan)
         cluster.start("taskmanager")
