@@ -4,8 +4,10 @@ SUPPORTED = 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12))
 PYTHON ?= $(shell for each in python3.11 python3.12 python3; do $$each -c $(SUPPORTED) 2>/dev/null && echo $$each && break; done)
 BIN = .venv/bin
 
-# PyFlink 1.20 has no build for Python 3.12. There, its smoke test is skipped.
+# PyFlink 1.20 has no build for Python 3.12. There, its tests are skipped.
 OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
+
+CORE = capture apply pilot savepoints submitting sql kafka cluster
 
 .PHONY: install demo test test-unit lint differential flinks-examples benchmark weights java python
 
@@ -20,6 +22,7 @@ demo: java .venv/installed
 # In two processes: PyFlink's loopback workers leave threads behind, beside which JAX is slow.
 test: java install test-unit
 	$(BIN)/pytest tests/flink
+	$(if $(OLD_FLINK),.venv-1.20/bin/pytest $(CORE:%=tests/flink/test_%.py) -m 'not peripheral')
 
 test-unit: .venv/installed
 	$(BIN)/pytest tests/unit

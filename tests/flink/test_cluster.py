@@ -152,6 +152,7 @@ def test_a_sql_job_gets_only_the_slots_that_another_job_leaves(cluster, tmp_path
     assert sorted(word for (word,) in sql.rows_in(tmp_path / "out")) == sorted(WORDS)
 
 
+@pytest.mark.peripheral
 def test_mutual_tls_with_the_stores_that_flink_is_given(tmp_path):
     keytool = shutil.which(
         "keytool", path=os.pathsep.join([f"{os.environ.get('JAVA_HOME')}/bin", os.defpath])
@@ -196,6 +197,7 @@ def test_where_no_cluster_runs_yet_a_description_stands_in(tmp_path, capsys):
     assert re.search("Ask for +3 task managers of 2 slots", said(cluster=tmp_path / "cluster.yaml"))
 
 
+@pytest.mark.peripheral
 def test_application_mode_takes_a_plan_that_was_saved_for_its_description(tmp_path):
     script, plan = script_in(tmp_path, COUNTING), tmp_path / "plan.json"
     (tmp_path / "cluster.yaml").write_text("task_managers: {slots: 2, cores: 2, memory: 4GB}")

@@ -254,6 +254,7 @@ def test_a_topic_that_gives_no_sample_gets_a_line_and_a_next_step(broker, capsys
     assert "missing" not in broker.admin.list_topics()
 
 
+@pytest.mark.peripheral
 def test_the_example(broker, tmp_path):
     broker.create("payments", 4)
     connection = ["--servers", broker.servers, "--jar", kafka_server.connector_jar()]

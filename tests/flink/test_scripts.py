@@ -92,7 +92,6 @@ def test_pyflink_1_20(tmp_path):
     )
     job_in(tmp_path)
     check_tuned(run(old / "pyflink-panda", "run", "job.py", "200", *TWO_SLOTS, cwd=tmp_path), tmp_path)
-    run(old / "pytest", "tests/flink/test_capture.py", "tests/flink/test_submitting.py", cwd=ROOT)
 
 
 @pytest.mark.parametrize("moment", ["pilot", "processes", "loopback"])
