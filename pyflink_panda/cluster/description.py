@@ -1,5 +1,6 @@
 """Reads the file that describes a cluster which does not run yet."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from pyflink_panda.cluster.values import Cluster, TaskManager
 from pyflink_panda.options import quantities
 
 FORMAT = 1
-_MOST_BYTES, _MOST_TASK_MANAGERS = 2**18, 10_000
+_MOST_BYTES, _MOST_DEPTH, _MOST_TASK_MANAGERS = 2**18, 32, 10_000
 _LEAST_MEMORY_BYTES = 2**28
 _JVM_SHARE = 0.7  # Of a task manager's memory, by Flink's defaults. The rest is for the Python workers.
 
@@ -44,15 +45,16 @@ def _parsed(content: bytes) -> object:
     """YAML, of which JSON is a part. Tabs, which YAML forbids, are how some editors indent either."""
     encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     text = content.decode(encoding, "replace").replace("\N{NO-BREAK SPACE}", " ").expandtabs(4)
+    if max(itertools.accumulate((char in "[{") - (char in "]}") for char in text), default=0) > _MOST_DEPTH:
+        raise ValueError("nested too deeply")  # The parser would take seconds to find that out.
     try:
         documents = [each for each in YAML(typ="safe", pure=True).load_all(text) if each is not None]
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-        raise ValueError(
-            f"{f'line {mark.line + 1}: ' if mark else ''}{problem or 'not YAML or JSON'}"[:200]
-        ) from None
+        cause = f"{f'line {mark.line + 1}: ' if mark else ''}{problem or 'not YAML or JSON'}"
+        raise ValueError(cause[:200] + "; indent with spaces, not tabs" * (b"\t" in content)) from None
     if len(documents) != 1:
         raise ValueError(f"expected one document, got {len(documents)}")
     return documents[0]

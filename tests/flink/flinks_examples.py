@@ -2,8 +2,9 @@
 
 python tests/flink/flinks_examples.py [PART_OF_A_PATH...]
 
-Their inputs are tiny, so each also runs with a high rate, which makes PANDA change it. Lines are compared in
-any order, without the subtask that printed them. Where an example draws at random, the draws are masked.
+Their inputs are tiny, so each also runs with a high rate, which makes PANDA change it. A few cores seldom
+reward that, so it runs once more, planned as if there were many. Lines are compared in any order, without the
+subtask that printed them. Where an example draws at random, the draws are masked.
 """
 
 import os
@@ -19,7 +20,14 @@ import pyflink
 
 EXAMPLES = Path(pyflink.__file__).parent / "examples"
 NEEDS_A_SERVICE = "datastream/connectors/"
-WAYS = {"as written": None, "flag": [], "high rate": ["--panda-rate=100M", "--panda-slots=3"]}
+HIGH_RATE = ["--panda-rate=100M", "--panda-slots=3"]
+MANY_CORES = "import os, pyflink_panda.cli as cli; os.sched_getaffinity = lambda _: range(32); cli.main()"
+WAYS = {
+    "as written": ([], []),
+    "flag": (["-m", "pyflink_panda", "run"], []),
+    "high rate": (["-m", "pyflink_panda", "run"], HIGH_RATE),
+    "as if on 32 cores": (["-c", MANY_CORES, "run"], HIGH_RATE),
+}
 ENDLESS_LINES, LONGEST_SECONDS = 10, 240
 NUMBERS, WORDS = r"-?\d+(\.\d+)?(e-?\d+)?", r"\w+"
 # Those that draw at random: what is masked, and whether the example runs until it is stopped.
@@ -32,15 +40,14 @@ RANDOM = {
 }
 
 
-def printed_by(name, flags):
+def printed_by(name, tuner, flags):
     """Its exit status, its output and its errors."""
-    tuner = [] if flags is None else ["-m", "pyflink_panda", "run"]
     is_endless = RANDOM.get(name, ("", False))[1]
     with tempfile.TemporaryDirectory() as folder:
         out, err = Path(folder, "out"), Path(folder, "err")
         with out.open("w") as stdout, err.open("w") as stderr:
             script = subprocess.Popen(
-                [sys.executable, "-u", *tuner, EXAMPLES / name, *(flags or [])],
+                [sys.executable, "-u", *tuner, EXAMPLES / name, *flags],
                 cwd=folder,
                 stdout=stdout,
                 stderr=stderr,
@@ -66,9 +73,9 @@ def comparable(name, output):
 
 
 def verdicts(name):
-    for way, flags in WAYS.items():
-        status, output, errors = printed_by(name, flags)
-        if flags is None:
+    for way, (tuner, flags) in WAYS.items():
+        status, output, errors = printed_by(name, tuner, flags)
+        if not tuner:
             expected = (status, comparable(name, output))
             yield bool(output), f"{len(output.splitlines())} lines, status {status}"
         elif (status, comparable(name, output)) != expected:

@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
+import pyflink
 import pytest
 import sql
 import user_code
-from harness import stopped_with_a_savepoint, wait_until, widest_vertex
+from harness import needs, run, stopped_with_a_savepoint, wait_until, widest_vertex
 from layouts import classes_for, laid_out, table_job, with_the_table_job
 from pyflink.table.udf import udaf, udf, udtf
 
@@ -118,6 +121,28 @@ def test_a_batch_job_is_piloted_through_its_join(tmp_path):
     )
     profile = measure(captured, Options())[0]
     assert [op.name for op in captured.graph.operators if profile[op.id].basis is Basis.MEASURED] == ["busy"]
+
+
+JAVA_UDF = """
+public class Touch extends org.apache.flink.table.functions.ScalarFunction {
+  public Long eval(String path) throws Exception { return new java.io.File(path).createNewFile() ? 1L : 0L; }
+}"""
+
+
+def test_a_java_udf_stays_as_written_and_the_pilot_ends_before_it(tmp_path):
+    needs(shutil.which("javac"), "a Java compiler")
+    (tmp_path / "Touch.java").write_text(JAVA_UDF)
+    run("javac", "-proc:none", "-cp", Path(pyflink.__file__).parent / "lib/*", "Touch.java", cwd=tmp_path)
+    run("jar", "cf", "touch.jar", "Touch.class", cwd=tmp_path)
+    tables = tables_in(tmp_path)
+    tables.execute_sql(f"CREATE TEMPORARY FUNCTION touch AS 'Touch' USING JAR '{tmp_path}/touch.jar'")
+    query = f"SELECT k, busy(touch(CONCAT('{tmp_path}/leak', CAST(slow(k) AS STRING)))) FROM pairs"
+    captured = table_job(tables, *into_nowhere(query))
+    profile = measure(captured, Options())[0]
+    bases = {op.name: profile[op.id].basis for op in captured.graph.operators if op.function}
+    assert bases == {"slow": Basis.MEASURED, "busy": Basis.ESTIMATED}
+    assert [op.name for op in captured.graph.operators if op.kind is Kind.UNKNOWN] == ["Calc"]
+    assert list(tmp_path.glob("leak*")) == []
 
 
 def test_data_frames_values_and_samples_feed_the_pilot(tmp_path):

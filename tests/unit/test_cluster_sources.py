@@ -59,10 +59,11 @@ def test_a_description_as_people_write_it(tmp_path, content):
         (YAML.replace("count: 2", "count: 1M"), "at most 10,000 task managers"),
         (YAML + "    slots: 2\n", "line 7: .*duplicate key"),
         ("task_managers: !!python/object:os.system {}", "line 1"),
+        ("task_managers:\n\t- slots: 1\n\t\tcores: 1", "line 3: .*indent with spaces"),
         ("[" * 5000, "nested too deeply"),
         (" " * 300_000, "at most 256 KB"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_description_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(OptionError, match=message):

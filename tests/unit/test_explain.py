@@ -6,8 +6,9 @@ from graphs import facts, function, keyed, line, planned, report, sink, source
 
 from pyflink_panda.explain import units
 from pyflink_panda.explain.saved import save_plan
-from pyflink_panda.explain.terminal import print_plan
+from pyflink_panda.explain.terminal import pilot_progress, print_plan
 from pyflink_panda.functions.traits import Traits
+from pyflink_panda.workers.report import Assignment
 
 WAITING = report("enrich", 0.02, cpu=1e-5)
 
@@ -112,3 +113,18 @@ def test_a_saved_file_holds_each_job_of_the_script(tmp_path):
 )
 def test_durations(seconds, text):
     assert units.duration(seconds) == text
+
+
+@pytest.mark.parametrize("on_a_terminal", [True, False])
+def test_the_pilots_progress_is_a_bar_on_a_terminal_and_one_line_in_a_log(on_a_terminal, monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("TTY_COMPATIBLE", str(int(on_a_terminal)))
+    graph = line(source(), replace(function("enrich"), name="[red]enrich"), sink())
+    with pilot_progress(graph, [Assignment("enrich", 1)]) as show:
+        show({"enrich": WAITING})
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert ("[red]enrich: 100 records" in err) is on_a_terminal
+    assert (
+        err.strip() == "PANDA: measuring 1 operator on a sample, with the sinks cut off"
+    ) is not on_a_terminal
