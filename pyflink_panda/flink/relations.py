@@ -18,8 +18,14 @@ _ROW_BY_ROW = {
     **dict.fromkeys(("Calc", "PythonCalc", "DataStreamToTable", "TableToDataStream"), Kind.MAP),
     **dict.fromkeys(("ConstraintEnforcer", "StreamRecordTimestampInserter", "MiniBatchAssigner"), Kind.MAP),
     **dict.fromkeys(("Correlate", "PythonCorrelate", "Expand", "WindowTableFunction"), Kind.FLAT_MAP),
+    **dict.fromkeys(("SourceConversion", "SinkConversion"), Kind.MAP),
     "DropUpdateBefore": Kind.FILTER,
     "WatermarkAssigner": Kind.WATERMARKS,
+}
+# By their class, since 1.20 describes them in other words.
+_CONVERSIONS = {
+    "InputConversionOperator": "DataStreamToTable",
+    "OutputConversionOperator": "TableToDataStream",
 }
 _STATEFUL = {
     r"(Local|Global|Python)?(Group|Hash|Sort)?Window(Aggregate|Rank|Deduplicate)": Kind.WINDOW,
@@ -60,6 +66,7 @@ def read_table_operator(node: Node, batch: bool) -> TableOperator | None:
         return None
     text = re.sub(r"^\[\d+\]:", "", node.java.getDescription() or node.java.getName())
     label, digest = re.split(r"[^\w ]", text)[0], hashlib.sha256(text.encode()).hexdigest()[:16]
+    label = _CONVERSIONS.get(node.operator_class.rpartition(".")[2], label)
     if not node.inputs or node.is_sink:
         table = re.search(r"table=\[(?:\[[^,\]]*, [^,\]]*, |[^.\]]*\.[^.\]]*\.)([^,\]]+)", text)
         table = table or re.fullmatch(r"KafkaSource-[^.]*\.[^.]*\.(.+)", text)

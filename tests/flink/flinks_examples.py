@@ -7,6 +7,7 @@ reward that, so it runs once more, planned as if there were many. Lines are comp
 subtask that printed them. Where an example draws at random, the draws are masked.
 """
 
+import difflib
 import os
 import re
 import signal
@@ -30,6 +31,8 @@ WAYS = {
 }
 ENDLESS_LINES, LONGEST_SECONDS = 10, 240
 NUMBERS, WORDS = r"-?\d+(\.\d+)?(e-?\d+)?", r"\w+"
+INCIDENTAL = r"^\d+> |(?<=\$)[0-9a-f]{32}"  # The subtask that printed, and the digest of a pickled UDF.
+LIBRARY_LOGS = "Using Any for|No module named google|PYFLINK_CYTHON_ENABLED"  # As a worker is imported.
 # Those that draw at random: what is masked, and whether the example runs until it is stopped.
 RANDOM = {
     "datastream/asyncio/remote_model_inference.py": (WORDS, True),
@@ -66,10 +69,14 @@ def printed_by(name, tuner, flags):
 
 
 def comparable(name, output):
-    lines = [re.sub(r"^\d+> ", "", line) for line in output.splitlines()]
+    lines = [re.sub(INCIDENTAL, "", line) for line in output.splitlines() if not re.match(LIBRARY_LOGS, line)]
     if name not in RANDOM:
         return sorted(lines)
     return {" ".join(re.sub(RANDOM[name][0], "x", line).split()) for line in lines}
+
+
+def said(errors):
+    return [line for line in errors.splitlines() if line.startswith("PANDA")]
 
 
 def verdicts(name):
@@ -79,9 +86,10 @@ def verdicts(name):
             expected = (status, comparable(name, output))
             yield bool(output), f"{len(output.splitlines())} lines, status {status}"
         elif (status, comparable(name, output)) != expected:
-            yield False, f"{way}: DIFFERS\n{output}\n{errors}"
+            differences = difflib.unified_diff(sorted(expected[1]), sorted(comparable(name, output)), n=0)
+            yield False, "\n".join([f"{way}: DIFFERS, with status {status}", *differences, *said(errors)])
         elif "tuning failed" in errors or "PANDA: " not in errors:
-            yield False, f"{way}: FELL BACK\n{errors}"
+            yield False, "\n".join([f"{way}: FELL BACK", *said(errors)])
         else:
             yield True, f"{way}: equal, {len(re.findall(r'[0-9] -> [0-9]', errors))} operators changed"
 

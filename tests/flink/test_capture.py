@@ -122,23 +122,16 @@ def test_a_text_file_is_counted(env, tmp_path):
     assert (found.origin, found.records) == (Origin.FILES, 3)
 
 
-def test_a_mixed_job_is_declined(env):
+def test_a_mixed_job_is_read_through_its_conversions(env):
     tables = StreamTableEnvironment.create(env)
     tables.to_data_stream(tables.from_data_stream(numbers(env, 10))).print()
-    tables.to_data_stream(tables.sql_query("SELECT 1")).print()
-    with pytest.raises(Declined, match="Table or SQL"):
-        capture(env, {})
+    graph = graph_of(env)
+    assert [op.name for op in graph.shown if op.relation] == ["DataStreamToTable", "TableToDataStream"]
+    assert Kind.UNKNOWN not in {op.kind for op in graph.operators}
 
 
-@pytest.mark.parametrize(
-    ("settings", "reason"),
-    [
-        ({"execution.runtime-mode": "BATCH"}, "streaming"),
-        ({"python.execution-mode": "thread"}, "thread mode"),
-    ],
-)
-def test_what_is_not_modelled_is_declined(settings, reason):
-    env = environment(settings)
+def test_thread_mode_is_declined():
+    env = environment({"python.execution-mode": "thread"})
     numbers(env, 10).print()
-    with pytest.raises(Declined, match=reason):
+    with pytest.raises(Declined, match="thread mode"):
         capture(env, {})
