@@ -65,6 +65,9 @@ class Relation:
     `sorts`: the order of its output is part of the result.
     `blocking`: a batch operator, which relies on how its input is distributed and sorted.
     `filters`: it has a `WHERE`.
+    `takes_changes`: it reads a stream whose records say themselves whether they add or take back a row.
+    `upserts`: a sink that may overwrite rows by their key.
+    `hides_udfs`: the planner has merged Python UDFs into it, where they can be neither read nor guarded.
     """
 
     digest: str = ""
@@ -73,6 +76,9 @@ class Relation:
     sorts: bool = False
     blocking: bool = False
     filters: bool = False
+    takes_changes: bool = False
+    upserts: bool = False
+    hides_udfs: bool = False
 
 
 @dataclass(frozen=True)
@@ -202,6 +208,14 @@ class JobGraph:
     def is_terminal(self, operator: Operator) -> bool:
         """A sink, or a function whose output goes nowhere and which therefore stands for one."""
         return operator.serves is None and (operator.kind is Kind.SINK or not self.outputs(operator.id))
+
+    def acts_as_a_sink(self, operator: Operator) -> bool:
+        """Its output goes nowhere, or only to a table that throws it away."""
+        later = [self[at] for at in self.downstream_of([operator]) - {operator.id}]
+        discarded = all(
+            op.relation and not op.function and "Discard" in (op.sink_class or "Discard") for op in later
+        )
+        return self.is_terminal(operator) or (bool(operator.relation) and discarded)
 
     def downstream_of(self, operators: Iterable[Operator]) -> set[str]:
         """The ids of these operators, and of all that their records can reach."""

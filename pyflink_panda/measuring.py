@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jax_model.workload import Host
 from pyflink_panda.cluster.local import core_speed, local_host
+from pyflink_panda.errors import TuningError
 from pyflink_panda.explain.lines import say
 from pyflink_panda.explain.terminal import pilot_progress
 from pyflink_panda.flink.capture import Captured
@@ -11,7 +12,7 @@ from pyflink_panda.flink.pilot import run_pilot
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile import cache
 from pyflink_panda.profile.assemble import assemble
-from pyflink_panda.profile.assignments import assignments_for, pilot_bytes
+from pyflink_panda.profile.assignments import assignments_for, pilot_bytes, up_to_the_functions
 from pyflink_panda.profile.values import Profile
 from pyflink_panda.workers.report import Assignment, Report
 
@@ -37,4 +38,11 @@ def _reports(captured: Captured, assignments: Sequence[Assignment]) -> dict[str,
         say(f"warning: no pilot: it needs {needed / 2**30:.1f} GB of memory, and {free / 2**30:.1f} are free")
         return {}
     with pilot_progress(captured.graph, assignments) as show:
-        return run_pilot(captured, assignments, show)
+        try:
+            return run_pilot(captured, assignments, show)
+        except TuningError:
+            # SQL can fail on a sample alone, as by dividing by a count of 0. What acted must not act again.
+            fewer = up_to_the_functions(captured.graph, assignments)
+            if len(fewer) == len(assignments) or any(each.may_act for each in fewer):
+                raise
+            return run_pilot(captured, fewer, show) if fewer else {}

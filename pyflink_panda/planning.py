@@ -35,6 +35,7 @@ def make_plan(facts: Facts, host: Host, solve: Solver) -> Plan:
         *advice.held_back(facts.graph, limits, problem, outcomes[problem], outcomes[freer]),
         *advice.more_slots(outcomes[problem], outcomes[roomier]),
         *advice.unmeasured(facts),
+        *advice.hidden_udfs(facts.graph),
     )
     return replace(plan, notes=notes)
 

@@ -45,9 +45,17 @@ def unmeasured(facts: Facts) -> Iterator[Note]:
             f"{operator.name} was not measured: {facts.profile[operator.id].unmeasured_because}.",
             f"  To state its cost: {hint_flag(graph, operator.id, 'wait=20ms')}, or .cost= if it computes",
         ]
-        if facts.profile[operator.id].would_act and not graph.is_terminal(operator):
+        if facts.profile[operator.id].would_act and not graph.acts_as_a_sink(operator):
             lines.append(f"  To let it act during the pilot: {hint_flag(graph, operator.id, 'pilot=live')}")
         yield tuple(lines)
+
+
+def hidden_udfs(graph: JobGraph) -> Iterator[Note]:
+    if any(operator.relation and operator.relation.hides_udfs for operator in graph.operators):
+        yield (
+            "Flink has merged Python UDFs into a join's operator, where they cannot be measured or widened.",
+            "  To keep them apart, set table.optimizer.multiple-input-enabled to false",
+        )
 
 
 def held_back(

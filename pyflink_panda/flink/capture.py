@@ -59,7 +59,7 @@ def capture(
         as_written = generate(environment, live.copy(), planned)
 
     functions = {node.id: read_function(node.payloads) for node in live.physical if node.payloads}
-    tables = {node.id: read_table_operator(node, configuration.is_batch) for node in live.physical}
+    tables = {node.id: read_table_operator(live, node, configuration.is_batch) for node in live.physical}
     roles = {node.id: helper_role(live, node, functions, tables) for node in live.physical}
     operators: dict[int, Operator] = {}
     numbered: Counter[bool] = Counter()

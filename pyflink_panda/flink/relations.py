@@ -8,9 +8,9 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from jax_model.workload import Kind, Window
+from jax_model.workload import Kind, Partitioning, Window
 from pyflink_panda.flink.java import class_name, flink_class, full_class_name, get_field, has_field
-from pyflink_panda.flink.transformations import Node
+from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import Relation
 
 # The published list of operators that have no effects. Any other stays as written, and is not piloted.
@@ -43,6 +43,7 @@ _COMMUTING = {"COUNT", "MIN", "MAX", "SUM", "$SUM0", "AVG"}
 _WINDOW_BOUNDS = {"start", "end", "slice_end", "rowtime", "proctime"}
 _SEEDED = r"\bRAND\([^)]|\bRAND_INTEGER\([^,)]*,"  # Each copy would draw the same numbers.
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+_POINTWISE = (Partitioning.UNSPECIFIED, Partitioning.FORWARD)
 _FILE_SINK_PACKAGE = "org.apache.flink.connector.file.table."
 
 
@@ -57,7 +58,7 @@ class TableOperator:
     names: tuple[str, ...] = ()
 
 
-def read_table_operator(node: Node, batch: bool) -> TableOperator | None:
+def read_table_operator(live: Transformations, node: Node, batch: bool) -> TableOperator | None:
     if node.operator_class.startswith(_FILE_SINK_PACKAGE):
         return TableOperator("filesystem", Kind.SINK, Relation())
     record_type = node.java.getOutputType()
@@ -71,26 +72,65 @@ def read_table_operator(node: Node, batch: bool) -> TableOperator | None:
         table = re.search(r"table=\[(?:\[[^,\]]*, [^,\]]*, |[^.\]]*\.[^.\]]*\.)([^,\]]+)", text)
         table = table or re.fullmatch(r"KafkaSource-[^.]*\.[^.]*\.(.+)", text)
         kind = Kind.SINK if node.inputs else Kind.SOURCE
-        return TableOperator(label, kind, Relation(digest), names=(table[1],) if table else ())
+        relation = Relation(digest, upserts=node.is_sink and _may_have_a_key(live, node))
+        return TableOperator(label, kind, relation, names=(table[1],) if table else ())
 
     keyed = is_keyed(node)
     row_by_row = label in _ROW_BY_ROW and not keyed
-    stateful = (kind for pattern, kind in _STATEFUL.items() if re.fullmatch(pattern, label))
-    kind = _ROW_BY_ROW.get(label) or next(stateful, Kind.ASYNC if "Async" in label else Kind.UNKNOWN)
-    if not node.payloads and (re.search(_SEEDED, text) or _calls_a_java_udf(node)):
+    code = (
+        b""
+        if node.payloads
+        else bytes(flink_class("util.InstantiationUtil").serializeObject(node.java.getOperatorFactory()))
+    )
+    hides_udfs = b"PythonFunctionInfo" in code
+    members = re.findall(r"(?:[+:]- |members=\[(?:\\n|\s)*)(\w+)\(", text) if label == "MultipleInput" else []
+    is_opaque = any(member != "Union" and _kind(member) in (Kind.UNKNOWN, Kind.ASYNC) for member in members)
+    if hides_udfs or is_opaque or _calls_a_java_udf(code) or (code and re.search(_SEEDED, text)):
         kind = Kind.UNKNOWN
+    else:
+        kind = _kind(label)
+    sorts = label in ("Sort", "SortLimit", "TemporalSort") and _gets_every_row(live, node)
+    only_arranges = label == "Sort" and not sorts  # For the operator behind it, which says what it needs.
     relation = Relation(
         digest,
         updates=not batch and _updates(node, label, text),
-        needs_order=not row_by_row and not _commutes(node, label, text, batch),
-        sorts=label in ("Sort", "SortLimit", "TemporalSort") and node.java.getMaxParallelism() == 1,
+        needs_order=not (row_by_row or only_arranges or _commutes(node, label, text, batch)),
+        sorts=sorts,
         blocking=batch and not row_by_row,
         filters="where=[" in text,
+        takes_changes=label == "DataStreamToTable" and _updates(node, label, text),
+        hides_udfs=hides_udfs,
     )
     names = (
         tuple(dict.fromkeys(name for name in _called(text) if not name.isupper())) if node.payloads else ()
     )
     return TableOperator(label, kind, relation, _window(node, text) if kind is Kind.WINDOW else None, names)
+
+
+def _kind(label: str) -> Kind:
+    stateful = (kind for pattern, kind in _STATEFUL.items() if re.fullmatch(pattern, label))
+    return _ROW_BY_ROW.get(label) or next(stateful, Kind.ASYNC if "Async" in label else Kind.UNKNOWN)
+
+
+def _gets_every_row(live: Transformations, node: Node) -> bool:
+    """The planner leaves out the exchange that gathers them, if an earlier one has done so."""
+    return node.java.getMaxParallelism() == 1 or any(
+        feed.partitioning is Partitioning.GLOBAL
+        or (feed.partitioning in _POINTWISE and _gets_every_row(live, live.nodes[feed.upstream]))
+        for feed in live.feeds(node)
+    )
+
+
+def _may_have_a_key(live: Transformations, sink: Node) -> bool:
+    """The transformations do not say. But a key's columns take no null, which the planner then checks."""
+    for feed in live.feeds(sink):
+        before = live.nodes[feed.upstream]
+        text = before.java.getDescription() or before.java.getName()
+        if "NotNullEnforcer" in text or "SinkMaterializer" in text:
+            return True
+        if re.match(r"(\[\d+\]:)?StreamRecordTimestampInserter", text) and _may_have_a_key(live, before):
+            return True
+    return False
 
 
 def is_keyed(node: Node) -> bool:
@@ -106,10 +146,9 @@ def _called(text: str) -> list[str]:
     return [name for name in calls if name not in _WINDOW_BOUNDS]
 
 
-def _calls_a_java_udf(node: Node) -> bool:
+def _calls_a_java_udf(code: bytes) -> bool:
     """Generated code holds each function in a field that is named after the function's class."""
-    serialized = bytes(flink_class("util.InstantiationUtil").serializeObject(node.java.getOperatorFactory()))
-    classes = re.findall(rb"private transient ([\w.$]+) function_", serialized)
+    classes = re.findall(rb"private transient ([\w.$]+) function_", code)
     builtin = (b"org.apache.flink.table.runtime.", b"org.apache.flink.table.planner.")
     return not all(name.startswith(builtin) for name in classes)
 
@@ -117,6 +156,8 @@ def _calls_a_java_udf(node: Node) -> bool:
 def _updates(node: Node, label: str, text: str) -> bool:
     if label == "DataStreamToTable":
         return not get_field(node.operator, "isInsertOnly")
+    if label.startswith("Local"):  # It hands partial results to the global one.
+        return False
     if label == "Join":
         return "joinType=[InnerJoin]" not in text
     if label == "Deduplicate":

@@ -15,6 +15,7 @@ from pyflink_panda.samples.files import SAMPLE_RECORDS
 from pyflink_panda.workers.report import MAIN_OUTPUT, Report
 
 _ROWS_SIZED = 50
+_MOST_ROWS = 20_000  # That one operator passes on. A join of two samples can give millions.
 _CODE = """
 public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractStreamOperator
     implements org.apache.flink.streaming.api.operators.OneInputStreamOperator {
@@ -46,10 +47,10 @@ public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractS
     } else if (padded && row.isNullAt(row.getArity() - 1)) {
       // Padding goes on to the end, so a null is real if a result follows it.
       try {
-        doubtful.add(record.copy(rows.copy(row)));
+        if (doubtful.size() < most) doubtful.add(record.copy(rows.copy(row)));
       } catch (NullPointerException inAColumnThatTakesNoNull) {
       }
-    } else if (passed < most) {
+    } else {
       for (int at = 0; at < doubtful.size(); at++) pass((RECORD) doubtful.get(at));
       doubtful.clear();
       pass(record);
@@ -57,13 +58,15 @@ public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractS
   }
 
   private void pass(RECORD record) throws Exception {
+    getRuntimeContext().getLongCounter(name + " rows").add(1L);
+    if (passed == most) return;
     if (passed++ < SIZED) {
       org.apache.flink.core.memory.DataOutputSerializer bytes =
           new org.apache.flink.core.memory.DataOutputSerializer(64);
       rows.serialize(record.getValue(), bytes);
       getRuntimeContext().getLongCounter(name + " bytes").add((long) bytes.length());
     }
-    getRuntimeContext().getLongCounter(name + " rows").add(1L);
+    getRuntimeContext().getLongCounter(name + " passed").add(1L);
     output.collect(record);
   }
 }
@@ -78,7 +81,7 @@ def output_tap(node: Node) -> Java:
     if node.is_virtual or record_type is None or class_name(record_type) != "InternalTypeInfo":
         return node.java
     is_call = bool(node.payloads) and "Aggregate" not in node.operator_class
-    return _tap(node.java, str(node.id), padded=is_call, most=2**31 - 1 if node.inputs else SAMPLE_RECORDS)
+    return _tap(node.java, str(node.id), padded=is_call, most=_MOST_ROWS if node.inputs else SAMPLE_RECORDS)
 
 
 def key_tap(node: Node) -> Java:
@@ -110,7 +113,7 @@ def with_counts(
 
     joined = dict(reports)
     for operator_id in tapped:
-        entered = sum(count(edge.upstream, "rows") or 0 for edge in graph.inputs(operator_id))
+        entered = sum(count(edge.upstream, "passed") or 0 for edge in graph.inputs(operator_id))
         report = reports.get(operator_id, Report(operator_id, entered, finished=True))
         if (keys := count(operator_id, "keys")) is not None:
             shares = sorted(map(int, re.findall(r"=(\d+)", keys.toString())), reverse=True)

@@ -1,6 +1,7 @@
 """Rules that keep the order which a job had as written, wherever its results depend on that order."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from jax_model.workload import Kind, Partitioning
 from pyflink_panda.graph import Edge, JobGraph, Operator
@@ -41,6 +42,27 @@ def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
         may_act = operator.function and not (operator.function.trivial or facts.profile[operator.id].harmless)
         if may_act or graph.is_terminal(operator):
             yield from _keep_order(facts, operator, ordered, _keyed_last(graph, operator))
+
+
+def order_into_tables_with_a_key(facts: Facts) -> Iterator[Limit]:
+    """Or an older row could overwrite a newer one."""
+    graph = facts.graph
+    ordered = _carrying_order(graph, graph.sources)
+    for operator in graph.operators if facts.options.order != "any" else ():
+        only_appends = operator.sink_class == "FileSink" or "Discard" in operator.sink_class
+        if operator.relation and operator.relation.upserts and not only_appends:
+            yield from _keep_order(facts, operator, ordered, _keyed_last(graph, operator))
+
+
+def order_into_changelogs(facts: Facts) -> Iterator[Limit]:
+    """Of a stream that is read as one. Nobody can vouch for that."""
+    unhinted = tuple(replace(op, hints=op.hints._replace(unordered=False)) for op in facts.graph.operators)
+    graph = replace(facts.graph, operators=unhinted)
+    for operator in graph.operators:
+        if operator.relation and operator.relation.takes_changes:
+            ordered = _carrying_order(graph, graph.sources)
+            for limit in _keep_order(replace(facts, graph=graph), operator, ordered, set()):
+                yield replace(limit, reason="a changelog must not be dealt out", lift=())
 
 
 def watermarks(facts: Facts) -> Iterator[Limit]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jax_model.workload import Partitioning
 from pyflink_panda.graph import Edge, JobGraph
-from pyflink_panda.guard.limits import Facts, Floor, Limit, Tie
+from pyflink_panda.guard.limits import Facts, Floor, KeepWorkers, Limit, Tie
 
 
 def updating(graph: JobGraph) -> set[str]:
@@ -49,6 +49,12 @@ def untimed_state(facts: Facts) -> Iterator[Limit]:
         holds_state = operator.relation and (operator.keyed or operator.relation.blocking)
         if holds_state and not (operator.function or operator.hints.state_the_time):
             yield Floor(operator.id, "its cost is only estimated, so it is not narrowed")
+
+
+def hidden_udfs(facts: Facts) -> Iterator[Limit]:
+    for operator in facts.graph.operators:
+        if operator.relation and operator.relation.hides_udfs:
+            yield KeepWorkers(operator.id, "it holds UDFs that PANDA cannot read")
 
 
 def _forward_edges(graph: JobGraph) -> list[Edge]:

@@ -53,7 +53,8 @@ def _obstacle(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]
     if own and own.stopped:
         return f"it {own.stopped}"
     if not own or not own.records:
-        return "no record reached it in the pilot"
+        unfired = any(each.window and not reports[each.id].outputs for each in before if each.id in reports)
+        return "the sample ended before any window did" if unfired else "no record reached it in the pilot"
     return "" if own.finished else "the pilot ran out of time"
 
 

@@ -28,6 +28,13 @@ def assignments_for(graph: JobGraph, options: Options) -> list[Assignment]:
     return [_assignment(graph, operator, options, budget) for operator in runnable]
 
 
+def up_to_the_functions(graph: JobGraph, assignments: Sequence[Assignment]) -> list[Assignment]:
+    """Without the JVM's operators that feed no Python function."""
+    functions = [each.operator_id for each in assignments if graph[each.operator_id].function]
+    feeding = {operator.id for at in functions for operator in graph.upstream_of(at)}
+    return [each for each in assignments if each.operator_id in feeding.union(functions)]
+
+
 def pilot_bytes(graph: JobGraph, assignments: Sequence[Assignment]) -> float:
     return _PILOT_BYTES + sum(
         graph[each.operator_id].hints.memory or 0 for each in assignments if not each.refusal
@@ -67,7 +74,7 @@ def _assignment(graph: JobGraph, operator: Operator, options: Options, budget_se
     if not operator.function:
         return Assignment(operator.id, budget_seconds)
     mode = _mode(graph, operator, options)
-    may_act = mode == "live" and not graph.is_terminal(operator)
+    may_act = mode == "live" and not graph.acts_as_a_sink(operator)
     unguarded = sorted(PRELOADED_NATIVE.intersection(operator.function.libraries))
     refusal = None
     if mode == "off":

@@ -38,6 +38,7 @@ RANDOM = {
     "datastream/asyncio/remote_model_inference.py": (WORDS, True),
     "datastream/streaming_word_count.py": (WORDS, True),
     "table/async/async_scalar_function.py": (WORDS, False),
+    "table/mixing_use_of_datastream_and_table.py": (NUMBERS, False),
     "table/pandas/conversion_from_dataframe.py": (NUMBERS, False),
     "table/streaming_word_count.py": (r"[+-][IU]|\w+", True),
 }

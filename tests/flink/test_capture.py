@@ -126,8 +126,7 @@ def test_a_mixed_job_is_read_through_its_conversions(env):
     tables = StreamTableEnvironment.create(env)
     tables.to_data_stream(tables.from_data_stream(numbers(env, 10))).print()
     graph = graph_of(env)
-    assert [op.name for op in graph.shown if op.relation] == ["DataStreamToTable", "TableToDataStream"]
-    assert Kind.UNKNOWN not in {op.kind for op in graph.operators}
+    assert [(op.kind, op.relation.updates) for op in graph.shown if op.relation] == [(Kind.MAP, False)] * 2
 
 
 def test_thread_mode_is_declined():

@@ -11,8 +11,11 @@ import pyflink
 import pytest
 import sql
 import user_code
-from harness import needs, run, stopped_with_a_savepoint, wait_until, widest_vertex
+from harness import needs, numbers, run, stopped_with_a_savepoint, wait_until, widest_vertex
 from layouts import classes_for, laid_out, table_job, with_the_table_job
+from pyflink.common import Row, Types
+from pyflink.table import StreamTableEnvironment
+from pyflink.table.expressions import call, col
 from pyflink.table.udf import udaf, udf, udtf
 
 from jax_model.workload import Kind, Window
@@ -22,6 +25,7 @@ from pyflink_panda.graph import Origin
 from pyflink_panda.measuring import measure
 from pyflink_panda.options.table import Options
 from pyflink_panda.preparing import with_options
+from pyflink_panda.profile.assignments import assignments_for
 from pyflink_panda.profile.values import Basis
 
 SECOND = "INTERVAL '1' SECOND"
@@ -166,8 +170,16 @@ def test_data_frames_values_and_samples_feed_the_pilot(tmp_path):
 
 
 TUMBLING = f"FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(t), {SECOND})) GROUP BY k, window_start, window_end"
+PLAIN = "SELECT k, slow(v) FROM pairs"
+KEYED_SINK = "(k BIGINT PRIMARY KEY NOT ENFORCED, v BIGINT) WITH ('connector' = 'print')"
+FILES = "'connector' = 'filesystem', 'format' = 'csv', 'path' = 'never-written'"
+PARTITIONED_SINK = f"(k BIGINT, v BIGINT) PARTITIONED BY (k) WITH ({FILES})"
+MINI_BATCH = {
+    f"table.exec.mini-batch.{key}": value
+    for key, value in [("enabled", "true"), ("allow-latency", "1s"), ("size", "9")]
+}
 STREAMING = {
-    "SELECT k, slow(v) FROM pairs": True,
+    PLAIN: True,
     "SELECT k, COUNT(slow(v)) FROM pairs GROUP BY k": True,
     f"SELECT k, SUM(slow(v)) {TUMBLING}": True,
     "SELECT a.k, b.w FROM pairs a JOIN (SELECT k, slow(v) AS w FROM pairs) b ON a.v = b.w": True,
@@ -199,6 +211,87 @@ def test_where_a_udf_may_widen(tmp_path, mode, cases):
     for query, may_widen in cases.items():
         widths = most_subtasks(table_job(tables, *into_nowhere(query)))
         assert [most > 1 for name, most in widths.items() if "slow" in name] == [may_widen], query
+
+
+def test_a_sort_that_needs_no_exchange_is_still_the_results_order(tmp_path):
+    tables = tables_in(tmp_path, {"execution.runtime-mode": "batch"})
+    first = tables.from_path("pairs").limit(500).select((col("v") + 1).alias("w"))
+    found = []
+    with_the_table_job(
+        tables, first.order_by(col("w").desc).select(call("slow", col("w"))).execute, found.append
+    )
+    assert most_subtasks(found[0], order="any")["slow"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "sink", "query", "may_widen"),
+    [
+        ({}, "(k BIGINT, v BIGINT) WITH ('connector' = 'print')", PLAIN, True),
+        ({}, KEYED_SINK, PLAIN, False),
+        ({}, KEYED_SINK, "SELECT k, slow(v) FROM events", False),
+        ({}, KEYED_SINK, f"SELECT k, SUM(slow(v)) {TUMBLING}", True),
+        ({"execution.runtime-mode": "batch"}, PARTITIONED_SINK, PLAIN, True),
+        (
+            MINI_BATCH,
+            "(k BIGINT, v BIGINT) WITH ('connector' = 'print')",
+            "SELECT k, COUNT(slow(v)) FROM pairs GROUP BY k",
+            True,
+        ),
+    ],
+    ids=["appends", "upserts", "upserts in event time", "upserts windows", "partitions", "mini-batch"],
+)
+def test_a_sink_with_a_key_gets_its_rows_in_order(tmp_path, settings, sink, query, may_widen):
+    tables = tables_in(tmp_path, settings)
+    tables.execute_sql(f"CREATE TABLE results {sink}")
+    assert (most_subtasks(table_job(tables, f"INSERT INTO results {query}"))["slow"] > 1) is may_widen
+
+
+@pytest.mark.parametrize(
+    ("conversion", "may_widen"), [("from_data_stream", True), ("from_changelog_stream", False)]
+)
+def test_a_stream_that_is_read_as_a_changelog_is_not_dealt_out(env, conversion, may_widen):
+    tables = StreamTableEnvironment.create(env)
+    rows = hint(numbers(env, 10).map(Row, Types.ROW([Types.LONG()])).name("rows"), unordered=True)
+    found = []
+    with_the_table_job(tables, getattr(tables, conversion)(rows).execute, found.append)
+    assert (most_subtasks(found[0], order="any")["rows"] > 1) is may_widen
+
+
+@pytest.mark.usefixtures("quick_solver")
+@pytest.mark.parametrize("merged", [True, False])
+def test_a_udf_that_flink_merges_into_a_join_is_not_run_and_the_plan_says_what_to_do(
+    tmp_path, merged, capsys
+):
+    settings = {"execution.runtime-mode": "batch", "table.optimizer.multiple-input-enabled": str(merged)}
+    leaking = f"SELECT leak(CONCAT('{tmp_path}/leak', CAST(k AS STRING))) AS w FROM pairs"
+    query = f"SELECT b.k FROM ({leaking}) a JOIN (VALUES ('x', 2), ('y', 4)) b(w, k) ON a.w = b.w"
+    with pytest.raises(SystemExit), auto_parallelism(dry_run=True, rate=10):
+        tables_in(tmp_path, settings).execute_sql(query)
+    said = capsys.readouterr().err
+    assert list(tmp_path.glob("leak*")) == []
+    assert ("multiple-input-enabled to false" in said, "leak was not measured" in said) == (
+        merged,
+        not merged,
+    )
+
+
+def test_sql_that_fails_only_on_the_sample_does_not_keep_a_udf_from_being_measured(tmp_path):
+    tables = tables_in(tmp_path, {"execution.runtime-mode": "batch"}, [(0, n) for n in range(2100)])
+    query = (
+        "SELECT k, SUM(odd_or_null(v)) / (SELECT COUNT(*) FROM pairs WHERE v > 2050) FROM pairs GROUP BY k"
+    )
+    captured = table_job(tables, *into_nowhere(query))
+    profile = measure(captured, Options())[0]
+    assert [profile[op.id].basis for op in captured.graph.operators if op.function] == [Basis.MEASURED]
+
+
+def test_a_udf_before_a_blackhole_is_a_sink_that_a_live_pilot_must_not_feed(tmp_path):
+    tables = tables_in(tmp_path)
+    sql.file_table(tables, "results", "a BIGINT, b BIGINT", tmp_path)
+    graph = table_job(tables, *into_nowhere(PLAIN), "INSERT INTO results SELECT k, busy(v) FROM pairs").graph
+    assert [
+        graph[each.operator_id].name for each in assignments_for(graph, Options(pilot="live")) if each.may_act
+    ] == ["busy"]
 
 
 def test_what_no_option_lifts(tmp_path):
