@@ -87,7 +87,7 @@ class Operator:
 
     PyFlink adds helper operators of its own, such as the one that computes a `key_by`'s key. A helper
     `serves` one of the user's operators, and is shown as part of it. One Table operator may call several
-    Python functions: `udfs` counts them.
+    Python functions: `udfs` counts them. Time goes on without an idle assigner that `marks_idleness`.
     """
 
     id: str
@@ -104,6 +104,7 @@ class Operator:
     relation: Relation | None = None
     udfs: int = 1
     sink_class: str = ""
+    marks_idleness: bool = False
     output_type: str = PICKLED
     serves: str | None = None
     aliases: tuple[str, ...] = ()
@@ -208,6 +209,11 @@ class JobGraph:
     def is_terminal(self, operator: Operator) -> bool:
         """A sink, or a function whose output goes nowhere and which therefore stands for one."""
         return operator.serves is None and (operator.kind is Kind.SINK or not self.outputs(operator.id))
+
+    def is_in_event_time(self, source: Operator) -> bool:
+        reached = self.downstream_of([source])
+        is_marked = source.source is not None and source.source.has_watermarks
+        return is_marked or any(self[at].kind is Kind.WATERMARKS for at in reached)
 
     def acts_as_a_sink(self, operator: Operator) -> bool:
         """Its output goes nowhere, or only to a table that throws it away."""

@@ -39,10 +39,13 @@ def _reports(captured: Captured, assignments: Sequence[Assignment]) -> dict[str,
         return {}
     with pilot_progress(captured.graph, assignments) as show:
         try:
-            return run_pilot(captured, assignments, show)
+            reports = run_pilot(captured, assignments, show)
         except TuningError:
             # SQL can fail on a sample alone, as by dividing by a count of 0. What acted must not act again.
             fewer = up_to_the_functions(captured.graph, assignments)
             if len(fewer) == len(assignments) or any(each.may_act for each in fewer):
                 raise
-            return run_pilot(captured, fewer, show) if fewer else {}
+            reports = run_pilot(captured, fewer, show) if fewer else {}
+    if not reports:
+        say("warning: the pilot ended without a result")
+    return reports

@@ -15,6 +15,7 @@ from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import Captured, capture
 from pyflink_panda.flink.generation import Environment, Planned
 from pyflink_panda.flink.java import Java
+from pyflink_panda.flink.kafka import with_topics
 from pyflink_panda.guard.limits import Facts
 from pyflink_panda.locating import cluster_for
 from pyflink_panda.options.table import Options
@@ -59,7 +60,7 @@ def tuned(
 
 def _plan(captured: Captured, options: Options, job_name: str | None) -> Plan | Replay:
     if options.apply:
-        return replay(options.apply, captured.graph, options, job_name)
+        return replay(options.apply, with_topics(captured, only_to_check=True).graph, options, job_name)
     cluster = cluster_for(captured, options)
     captured = as_it_will_run(captured, cluster)
     if is_tiny(captured.graph, options):

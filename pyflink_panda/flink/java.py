@@ -100,6 +100,11 @@ def swapped_field(value: Java, name: str, content: Java) -> Iterator[None]:
         set_field(value, name, original)
 
 
+def serialized(value: Java) -> bytes:
+    """It names the class of everything that the value holds, however deeply."""
+    return bytes(flink_class("util.InstantiationUtil").serializeObject(value))
+
+
 def current_thread() -> Java:
     """The JVM's thread that serves this one's calls."""
     return java_class("java.lang.Thread").currentThread()

@@ -12,21 +12,23 @@ from dataclasses import replace
 
 from py4j.protocol import Py4JJavaError
 
-from pyflink_panda.flink import configuration as keys
 from pyflink_panda.flink.capture import Captured
 from pyflink_panda.flink.java import (
     Java,
     class_name,
     flink_class,
+    full_class_name,
     get_field,
     items,
     java_array,
     java_class,
     java_longs,
     loading_from,
+    serialized,
     shallow_copy,
 )
-from pyflink_panda.graph import Origin, Source
+from pyflink_panda.flink.savepoints import restore_path, restored_splits
+from pyflink_panda.graph import Origin, Source, equal_shares
 from pyflink_panda.profile.partitions import RECENT_SECONDS, Offsets, Partition, Readings, busy_readers
 from pyflink_panda.samples.files import SAMPLE_RECORDS
 
@@ -42,13 +44,17 @@ _TROUBLES = {
 }
 
 
-def with_topics(captured: Captured) -> Captured:
-    """Fills in the job's Kafka sources. All are read twice, around one pause, to see how fast they grow."""
+def with_topics(captured: Captured, only_to_check: bool = False) -> Captured:
+    """Fills in the job's Kafka sources. All are read twice, around one pause, to see how fast they grow.
+
+    To check a saved plan it takes only the partitions, and only where too few would stop the windows.
+    """
     graph = captured.graph
     wanted = [op for op in graph.sources if op.source and op.source.origin is Origin.KAFKA]
+    wanted = [op for op in wanted if not only_to_check or graph.is_in_event_time(op)]
     if not wanted:
         return captured
-    restoring = any(map(captured.configuration.has, keys.RESTORE_PATHS))
+    savepoint = restore_path(captured)
     operators, newest = list(graph.operators), {}
     unreachable: dict[str, str] = {}
     with contextlib.ExitStack() as stack:
@@ -63,7 +69,16 @@ def with_topics(captured: Captured) -> Captured:
                 unreachable[each.servers] = each.trouble
         for operator, each in zip(wanted, topics, strict=True):
             assert operator.source
-            source, sample = each.described(operator.source, restoring)
+            source, sample = (
+                (each.partitioned(operator.source), None)
+                if only_to_check
+                else each.described(operator.source, bool(savepoint))
+            )
+            if savepoint and source.readers and graph.is_in_event_time(operator):
+                # Restored partitions are dealt out in turn. One that came since may go to any subtask.
+                held = restored_splits(captured, operator.id, savepoint)
+                if held or (held is None and not only_to_check):
+                    source = replace(source, readers=min(source.readers, held or 1))
             operators[graph.position(operator.id)] = replace(operator, source=source)
             if sample is not None:
                 newest[operator.id] = sample
@@ -85,7 +100,7 @@ class _Topics:
             methods = self._loader.loadClass(_PACKAGE + "subscriber.KafkaSubscriber").getMethods()
             (listing,) = (each for each in methods if each.getName() == "getSubscribedTopicPartitions")
             limits = dict.fromkeys(("default.api.timeout.ms", "request.timeout.ms"), _ANSWER_SECONDS * 1000)
-            admin = _call(listing.getParameterTypes()[0], "create", self._own_settings(limits))
+            admin = self._admin = _call(listing.getParameterTypes()[0], "create", self._own_settings(limits))
             stack.callback(admin.close, java_class("java.time.Duration").ZERO)
             self._partitions = subscriber.getSubscribedTopicPartitions(admin)
             if not 0 < self._partitions.size() <= MOST_PARTITIONS:
@@ -95,10 +110,14 @@ class _Topics:
             retriever = self._loader.loadClass(
                 _PACKAGE + "KafkaSourceEnumerator$PartitionOffsetsRetrieverImpl"
             )
-            self._offsets = java_class("org.apache.commons.lang3.reflect.ConstructorUtils").invokeConstructor(
-                retriever, java_array([admin, self._settings.getProperty("group.id", "")])
-            )
+            self._offsets = _new(retriever, admin, self._settings.getProperty("group.id", ""))
             self._earlier, self._read_at = _read(self._offsets.endOffsets(self._partitions)), time.monotonic()
+
+    def partitioned(self, source: Source) -> Source:
+        if self.trouble:
+            return source
+        readers = busy_readers(dict.fromkeys(self._earlier, 1))
+        return replace(source, splits=equal_shares(len(self._earlier)), readers=readers)
 
     def described(self, source: Source, restoring: bool) -> tuple[Source, Java | None]:
         """Also gives a bounded source of the newest records, if there are any."""
@@ -108,11 +127,13 @@ class _Topics:
         return replace(source, trouble=self.trouble), None
 
     def _described(self, source: Source, readings: Readings, restoring: bool) -> tuple[Source, Java | None]:
-        weights, starts = readings.weights, readings.newest(SAMPLE_RECORDS)
+        readable = replace(readings, ends=self._readable_ends() or readings.ends)
+        weights, starts = readings.weights, readable.newest(SAMPLE_RECORDS)
         names = repr((self.servers, sorted({topic for topic, _ in weights})))
+        schema = serialized(get_field(self._source, "deserializationSchema"))
         source = replace(
             source,
-            digest=hashlib.sha256(names.encode()).hexdigest(),
+            digest=hashlib.sha256(names.encode() + schema).hexdigest(),
             splits=tuple(weight / sum(weights.values()) for weight in weights.values()),
             readers=busy_readers(weights),
             rate=readings.rate,
@@ -124,7 +145,7 @@ class _Topics:
             if self._source.getBoundedness().name() == "BOUNDED":
                 last = self._resolved("stoppingOffsetsInitializer", readings, restoring=False)
                 source = replace(source, records=sum(max(last[at] - first[at], 0) for at in last), rate=None)
-        return source, self._between(starts, readings.ends) if starts else None
+        return source, self._between(starts, readable.ends) if starts else None
 
     def _readings(self) -> Readings:
         beginnings, now = _read(self._offsets.beginningOffsets(self._partitions)), time.time()
@@ -133,6 +154,25 @@ class _Topics:
         time.sleep(max(self._read_at + _RATE_SECONDS - time.monotonic(), 0))
         ends = _read(self._offsets.endOffsets(self._partitions))
         return Readings(beginnings, recent, self._earlier, ends, time.monotonic() - self._read_at)
+
+    def _readable_ends(self) -> Offsets | None:
+        """A source that reads only what is committed would wait at the first open transaction."""
+        if self._settings.getProperty("isolation.level", "").lower() != "read_committed":
+            return None
+        package = full_class_name(self._admin).partition("clients.admin")[0]
+        level, options, spec = (
+            self._loader.loadClass(package + name)
+            for name in (
+                "common.IsolationLevel",
+                "clients.admin.ListOffsetsOptions",
+                "clients.admin.OffsetSpec",
+            )
+        )
+        latest, asked = _call(spec, "latest"), java_class("java.util.HashMap")()
+        for partition in items(self._partitions):
+            asked.put(partition, latest)
+        committed = _new(options, level.getField("READ_COMMITTED").get(None))
+        return _read(self._admin.listOffsets(asked, committed).all().get())
 
     def _first_after(self, seconds: float) -> Offsets:
         times = self._java_offsets(dict.fromkeys(self._earlier, int(seconds * 1000)))
@@ -212,9 +252,14 @@ class _Topics:
             ).format(self.servers)
 
 
-def _call(cls: Java, method: str, argument: Java) -> Java:
+def _new(cls: Java, *arguments: Java) -> Java:
+    reflection = java_class("org.apache.commons.lang3.reflect.ConstructorUtils")
+    return reflection.invokeConstructor(cls, java_array(list(arguments)))
+
+
+def _call(cls: Java, method: str, *arguments: Java) -> Java:
     reflection = java_class("org.apache.commons.lang3.reflect.MethodUtils")
-    return reflection.invokeStaticMethod(cls, method, java_array([argument]))
+    return reflection.invokeStaticMethod(cls, method, java_array(list(arguments)))
 
 
 def _partition(text: str) -> Partition:
@@ -224,5 +269,5 @@ def _partition(text: str) -> Partition:
 
 def _read(offsets: Java) -> dict[Partition, int]:
     """From the map's text, in one question to the JVM. A value is an offset, or an offset with its time."""
-    found = re.findall(r"([\w.-]+-\d+)=(?:\([^)]*?offset=)?(-?\d+)", offsets.toString())
+    found = re.findall(r"([\w.-]+-\d+)=(?:\w*\([^)]*?offset=)?(-?\d+)", offsets.toString())
     return {_partition(partition): int(offset) for partition, offset in found}

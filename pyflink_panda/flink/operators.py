@@ -9,7 +9,7 @@ from jax_model.workload import Kind
 from pyflink_panda.errors import Declined
 from pyflink_panda.flink.adapters import Function
 from pyflink_panda.flink.helpers import ROW_CONVERTER
-from pyflink_panda.flink.java import Java, class_name
+from pyflink_panda.flink.java import Java, class_name, serialized
 from pyflink_panda.flink.relations import TableOperator, is_keyed
 from pyflink_panda.flink.sources import emits_updates, read_source
 from pyflink_panda.flink.transformations import Node
@@ -57,6 +57,9 @@ def read_operator(
         window=function.window if function else None,
         source=read_source(node) if kind is Kind.SOURCE else None,
         sink_class=_sink_class(node) if kind is Kind.SINK else "",
+        marks_idleness=kind is Kind.WATERMARKS
+        and not table
+        and b"WatermarkStrategyWithIdleness" in serialized(node.java.getWatermarkStrategy()),
         output_type=node.java.getOutputType().toString() if function else "",
         aliases=(*names, *([uid] if uid else [])),
         hints=Hints(**{**(function.hints if function else {}), **hints}),
@@ -82,7 +85,11 @@ def _of_a_table(operator: Operator, node: Node, table: TableOperator, functions:
 def _sink_class(node: Node) -> str:
     if not node.is_sink:
         return "FileSink"  # The SQL file system connector writes with operators of its own.
-    return class_name(node.java.getSink()) if node.type == "SinkTransformation" else node.user_function
+    if node.type != "SinkTransformation":
+        return node.user_function
+    name = class_name(sink := node.java.getSink())
+    is_fixed = name == "KafkaSink" and b"FlinkFixedPartitioner" in serialized(sink)
+    return "KafkaSink with a partition for each subtask" if is_fixed else name
 
 
 def _kind(node: Node, function: Function | None) -> Kind:

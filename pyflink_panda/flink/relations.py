@@ -9,7 +9,13 @@ import re
 from dataclasses import dataclass
 
 from jax_model.workload import Kind, Partitioning, Window
-from pyflink_panda.flink.java import class_name, flink_class, full_class_name, get_field, has_field
+from pyflink_panda.flink.java import (
+    class_name,
+    full_class_name,
+    get_field,
+    has_field,
+    serialized,
+)
 from pyflink_panda.flink.transformations import Node, Transformations
 from pyflink_panda.graph import Relation
 
@@ -77,11 +83,7 @@ def read_table_operator(live: Transformations, node: Node, batch: bool) -> Table
 
     keyed = is_keyed(node)
     row_by_row = label in _ROW_BY_ROW and not keyed
-    code = (
-        b""
-        if node.payloads
-        else bytes(flink_class("util.InstantiationUtil").serializeObject(node.java.getOperatorFactory()))
-    )
+    code = b"" if node.payloads else serialized(node.java.getOperatorFactory())
     hides_udfs = b"PythonFunctionInfo" in code
     members = re.findall(r"(?:[+:]- |members=\[(?:\\n|\s)*)(\w+)\(", text) if label == "MultipleInput" else []
     is_opaque = any(member != "Union" and _kind(member) in (Kind.UNKNOWN, Kind.ASYNC) for member in members)

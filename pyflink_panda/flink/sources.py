@@ -11,6 +11,7 @@ from pyflink_panda.flink.java import (
     get_field,
     has_field,
     java_class,
+    serialized,
     shallow_copy,
 )
 from pyflink_panda.flink.transformations import Node
@@ -116,11 +117,10 @@ def _generator(function: Java) -> Source:
     ends = [get_field(each, "end") - get_field(each, "start") + 1 for each in sequences]
     if (rows := get_field(function, "numberOfRows")) is not None:
         ends.append(rows)
-    serialized = bytes(flink_class("util.InstantiationUtil").serializeObject(generator))
     return Source(
         Origin.GENERATOR,
         min(ends, default=None),
-        hashlib.sha256(serialized).hexdigest(),
+        hashlib.sha256(serialized(generator)).hexdigest(),
         rate=None if ends or rate == _UNLIMITED else rate,
     )
 

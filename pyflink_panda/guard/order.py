@@ -17,7 +17,7 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
     if facts.options.order == "any":
         return
     graph = facts.graph
-    ordered, changing = _carrying_order(graph, graph.sources), updating(graph)
+    ordered, changing = carrying_order(graph, graph.sources), updating(graph)
     for operator in graph.operators:
         reads_updates = operator.keyed and any(
             edge.upstream in changing for edge in graph.inputs(operator.id)
@@ -28,7 +28,7 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
 
 def order_into_sinks(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
-    ordered = _carrying_order(graph, graph.sources)
+    ordered = carrying_order(graph, graph.sources)
     for operator in filter(graph.is_terminal, graph.operators) if facts.options.order == "strict" else ():
         yield from _keep_order(facts, operator, ordered, set())
 
@@ -37,7 +37,7 @@ def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
     """Into sinks, and functions that are not known to be without effects. Behind a key_by, key by key."""
     graph = facts.graph
     logs = [op for op in graph.sources if op.source and op.source.is_a_log]
-    ordered = _carrying_order(graph, logs)
+    ordered = carrying_order(graph, logs)
     for operator in reversed(graph.shown) if facts.options.order != "any" else ():
         may_act = operator.function and not (operator.function.trivial or facts.profile[operator.id].harmless)
         if may_act or graph.is_terminal(operator):
@@ -47,7 +47,7 @@ def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
 def order_into_tables_with_a_key(facts: Facts) -> Iterator[Limit]:
     """Or an older row could overwrite a newer one."""
     graph = facts.graph
-    ordered = _carrying_order(graph, graph.sources)
+    ordered = carrying_order(graph, graph.sources)
     for operator in graph.operators if facts.options.order != "any" else ():
         only_appends = operator.sink_class == "FileSink" or "Discard" in operator.sink_class
         if operator.relation and operator.relation.upserts and not only_appends:
@@ -60,7 +60,7 @@ def order_into_changelogs(facts: Facts) -> Iterator[Limit]:
     graph = replace(facts.graph, operators=unhinted)
     for operator in graph.operators:
         if operator.relation and operator.relation.takes_changes:
-            ordered = _carrying_order(graph, graph.sources)
+            ordered = carrying_order(graph, graph.sources)
             for limit in _keep_order(replace(facts, graph=graph), operator, ordered, set()):
                 yield replace(limit, reason="a changelog must not be dealt out", lift=())
 
@@ -68,19 +68,26 @@ def order_into_changelogs(facts: Facts) -> Iterator[Limit]:
 def watermarks(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
     for assigner in (operator for operator in graph.operators if operator.kind is Kind.WATERMARKS):
-        if chain := _chain_from_kafka(graph, assigner):
+        chain = _chain_from_kafka(graph, assigner)
+        topic = graph[chain[-1].upstream] if chain else None
+        if topic and (assigner.marks_idleness or topic.hints.partitions):
             reason = "each copy of the watermarks follows its own partitions"
             yield from (Tie(edge.downstream, edge.upstream, reason) for edge in chain)
             continue
-        yield Pin(assigner.id, "an idle copy would hold the watermark back")
+        # A partition may fall silent at any time, and only the user knows that none will.
+        lift = (hint_flag(graph, topic.id, f"partitions={len(topic.splits)}"),) if topic else ()
+        yield Pin(assigner.id, "an idle copy would hold the watermark back", lift)
         if facts.options.order != "any" and not assigner.hints.unordered:
             for operator in graph.upstream_of(assigner.id):
-                lift = (hint_flag(graph, assigner.id, "unordered=true"),)
-                yield Pin(operator.id, "more disorder here could make records late", lift)
+                flags = lift or (hint_flag(graph, assigner.id, "unordered=true"),)
+                yield Pin(operator.id, "more disorder here could make records late", flags)
 
 
 def _chain_from_kafka(graph: JobGraph, assigner: Operator) -> list[Edge]:
-    """The edges that bring it every record of a topic's partitions, if such are all that it gets."""
+    """The edges that bring its one copy every record of a topic, if such are all that it gets.
+
+    Of several copies, any other number would put partitions together that were apart, and one would be late.
+    """
     chain, operator = [], assigner
     while not operator.source:
         edges = graph.inputs(operator.id)
@@ -92,7 +99,7 @@ def _chain_from_kafka(graph: JobGraph, assigner: Operator) -> list[Edge]:
             operator.kind is not Kind.MAP or (operator.relation and operator.relation.filters)
         ):
             return []
-    return chain if operator.source.readers else []
+    return chain if operator.source.readers and assigner.parallelism == 1 else []
 
 
 def _keyed_last(graph: JobGraph, operator: Operator) -> set[str]:
@@ -124,7 +131,7 @@ def _passes_order(graph: JobGraph, edge: Edge) -> bool:
     return graph.deployed(edge) not in _DEALT_OUT or receivers == 1
 
 
-def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
+def carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
     """The operators that, as written, get some records of these sources in a fixed order."""
     carrying = {source.id for source in sources}
     for operator in graph.operators:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from jax_model.workload import Kind, Partitioning
 from pyflink_panda.graph import Origin
 from pyflink_panda.guard.limits import Cap, Facts, Floor, Limit, Pin, Tie, hint_flag
+from pyflink_panda.guard.order import carrying_order
 
 # Unless it is set, Flink derives an operator's max parallelism from its parallelism: 128 up to here.
 _MOST_AT_DEFAULT_KEY_GROUPS = 85
@@ -50,23 +51,31 @@ def sources(facts: Facts) -> Iterator[Limit]:
             most = min(len(operator.splits), operator.hints.partitions or len(operator.splits))
             unit = "partition" if operator.source.is_a_log else "split"
             yield Cap(operator.id, most, f"has {most} {unit}{'s' * (most > 1)}")
-            reached = facts.graph.downstream_of([operator])
-            in_event_time = operator.source.has_watermarks or any(
-                facts.graph[at].kind is Kind.WATERMARKS for at in reached
-            )
-            if in_event_time and operator.source.readers:
-                yield Cap(operator.id, operator.source.readers, "with more, one subtask would get no records")
+            if operator.source.readers and facts.graph.is_in_event_time(operator):
+                most = max(operator.source.readers, operator.parallelism)
+                yield Cap(operator.id, most, "with more, one subtask could be left without records")
 
 
 def sinks(facts: Facts) -> Iterator[Limit]:
     """One whose cost is hinted may widen. The optimiser spends no subtask that brings nothing."""
+    in_log_order = carrying_order(
+        facts.graph, [op for op in facts.graph.sources if op.source and op.source.is_a_log]
+    )
     for operator in (operator for operator in facts.graph.operators if operator.kind is Kind.SINK):
+        # Several copies cannot be funnelled into, so they go with the chain that keeps a log's order.
+        follows_a_log = (
+            facts.options.order == "keyed"
+            and operator.parallelism > 1
+            and operator.sink_class in ("KafkaSink", "FileSink")
+            and operator.id in in_log_order
+            and not operator.hints.unordered
+        )
         only_appends = (
             operator.sink_class == "FileSink" or operator.hints.unordered or facts.options.order == "any"
         )
-        if not operator.hints.state_the_time or "Print" in operator.sink_class:
+        if not (operator.hints.state_the_time or follows_a_log) or "Print" in operator.sink_class:
             yield Pin(operator.id, "a sink stays as written")
-        elif only_appends:
+        elif only_appends or follows_a_log:
             yield Floor(operator.id, "a sink is never narrowed")
         else:
             lift = (hint_flag(facts.graph, operator.id, "unordered=true"),)

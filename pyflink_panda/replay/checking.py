@@ -74,11 +74,14 @@ def _listed(inputs: Sequence[str]) -> str:
 
 
 def _limits(graph: JobGraph, job: SavedJob, options: Options) -> list[Limit]:
-    """Kafka is not asked again: a topic never loses partitions."""
+    """Where Kafka was not asked, or did not answer, the saved partitions count."""
     saved = {operator.id: operator for operator in job.operators}
     operators = list(graph.operators)
     for operator in graph.sources:
-        if operator.source and operator.source.origin is Origin.KAFKA and (topic := saved[operator.id].topic):
+        is_unknown = (
+            operator.source and operator.source.origin is Origin.KAFKA and not operator.source.readers
+        )
+        if operator.source and is_unknown and (topic := saved[operator.id].topic):
             source = replace(operator.source, splits=equal_shares(topic[0]), readers=topic[1])
             operators[graph.position(operator.id)] = replace(operator, source=source)
     profile = {

@@ -18,24 +18,21 @@ def pose(facts: Facts, limits: Sequence[Limit], host: Host) -> Problem:
     graph, options = facts.graph, facts.options
     rates = source_rates(graph, options)
     rate = options.rate if isinstance(options.rate, int | float) else sum(rates.values()) if rates else None
-    if graph.measured_rates and must_be_modest(facts):
-        rate = sum(graph.measured_rates.values())
-    slots = _slots(facts, host)
-    choices = tuple(
-        Choice(
-            tuple(map(graph.position, tied.members)),
-            tied.least,
-            max(tied.least, min(tied.most or slots, slots)),
-        )
-        for tied in classes_of(graph, limits)
-    )
+    measured = graph.measured_rates if must_be_modest(facts) else None
+    rate, slots = sum(measured.values()) if measured else rate, _slots(facts, host)
+    choices = []
+    for tied in classes_of(graph, limits):
+        most = max(tied.least, min(tied.most or slots, slots))
+        # The rate of one quiet moment is no reason to take away what the job was given.
+        least = max(tied.least, min(graph[tied.members[0]].parallelism, most)) if measured else tied.least
+        choices.append(Choice(tuple(map(graph.position, tied.members)), least, most))
     keeps_workers = any(isinstance(limit, KeepWorkers) for limit in limits)
     has_python = any(operator.function for operator in graph.operators)
     return Problem(
         workload=workload_of(graph, facts.profile, rates or graph.measured_rates),
         hardware=facts.cluster.pool(host.speed) if facts.cluster else host,
         as_written=graph.as_written,
-        choices=choices,
+        choices=tuple(choices),
         workers=graph.possible_workers if has_python and not keeps_workers else (graph.workers,),
         slots=slots,
         goal=Goal(rate, graph.records, options.utilization),

@@ -82,6 +82,9 @@ def running_broker(folder):
         "log.dirs": folder / "data",
         "offsets.topic.replication.factor": 1,
         "offsets.topic.num.partitions": 1,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+        "transaction.state.log.num.partitions": 1,
         "log.cleaner.enable": "false",
     }
     (folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

@@ -18,11 +18,13 @@ from harness import (
     planned,
     python,
     saved_job,
+    stopped_with_a_savepoint,
     wait_until,
     write,
     written,
 )
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.admin import NewPartitions
 from layouts import classes_for, execute, laid_out, table_job
 from pyflink.common import SimpleStringSchema, Time, Types, WatermarkStrategy
 from pyflink.datastream.connectors.kafka import KafkaOffsetResetStrategy, KafkaOffsetsInitializer, KafkaSource
@@ -30,11 +32,15 @@ from pyflink.datastream.window import TumblingEventTimeWindows
 from pyflink.table.udf import udf
 
 from pyflink_panda import auto_parallelism, hint
+from pyflink_panda.errors import TuningError
 from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.capture import capture
 from pyflink_panda.flink.generation import java_environment
 from pyflink_panda.flink.jobs import running
 from pyflink_panda.flink.kafka import with_topics
+from pyflink_panda.measuring import measure
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile.values import Basis
 
 pytestmark = pytest.mark.usefixtures("quick_solver")
 CHECKPOINTED = {"execution.checkpointing.interval": "200 ms", "python.fn-execution.bundle.time": "50"}
@@ -47,7 +53,7 @@ def broker(tmp_path_factory):
         yield started
 
 
-def job_on(servers, topic, settings=None, bounded=False, group=None):
+def job_on(servers, topic, settings=None, bounded=False, group=None, watermarks=None):
     env = environment(settings)
     env.add_jars(kafka_server.connector_jar().as_uri())
     source = (
@@ -61,7 +67,7 @@ def job_on(servers, topic, settings=None, bounded=False, group=None):
     )
     if bounded:
         source.set_bounded(KafkaOffsetsInitializer.latest())
-    return env, env.from_source(source.build(), WatermarkStrategy.no_watermarks(), topic)
+    return env, env.from_source(source.build(), watermarks or WatermarkStrategy.no_watermarks(), topic)
 
 
 def tables_on(broker, topic, columns, settings=None, **options):
@@ -175,7 +181,8 @@ def test_windows_fire_because_no_source_subtask_is_idle(broker, tmp_path):
         write(timed, folder / "records")
         return env
 
-    with auto_parallelism(pilot="off", slots=4, order="any", on_error="fail", save=tmp_path / "plan.json"):
+    all_live = "timed.partitions=2"
+    with auto_parallelism(pilot="off", slots=4, hint=all_live, on_error="fail", save=tmp_path / "plan.json"):
         tuned = job(tmp_path / "tuned").execute_async()
     try:
         wait_until(lambda: "1900" in written(tmp_path / "tuned/windows"))
@@ -193,6 +200,69 @@ def test_windows_fire_because_no_source_subtask_is_idle(broker, tmp_path):
             wait_until(lambda count=count: len(written(tmp_path / "idle/records")) >= count)
             broker.send("timed", [(count % 2, str(1000 * count))])
     assert written(tmp_path / "idle/windows") == []
+
+
+def marked_at_the_source(broker, topic, folder, settings=None):
+    strategy = WatermarkStrategy.for_monotonous_timestamps()
+    env, lines = job_on(broker.servers, topic, CHECKPOINTED | (settings or {}), watermarks=strategy)
+    write(hint(lines.map(int), wait="20ms"), folder / "out")
+    return env
+
+
+def test_a_restored_source_gets_no_more_subtasks_than_its_state_has_partitions(broker, tmp_path):
+    broker.create("grown", 2)
+    broker.send("grown", [(0, "0"), (1, "1")])
+    job = marked_at_the_source(broker, "grown", tmp_path).execute_async()._j_job_client
+    wait_until(lambda: len(written(tmp_path / "out")) == 2)
+    savepoint = stopped_with_a_savepoint(job, tmp_path)
+    broker.admin.create_partitions({"grown": NewPartitions(4)})
+    with contextlib.closing(KafkaProducer(bootstrap_servers=broker.servers)) as informed:
+        for partition in (2, 3):
+            informed.send("grown", b"2", partition=partition).get(60)
+
+    def width(path):
+        env = marked_at_the_source(
+            broker, "grown", tmp_path, path and {"execution.state-recovery.path": path}
+        )
+        dry_run(env, pilot="off", rate="1M", slots=8, save=tmp_path / "plan.json")
+        return planned(tmp_path / "plan.json")["grown"]
+
+    assert [width(None), width(savepoint), width(f"{tmp_path}/unreadable")] == [4, 2, 1]
+
+
+def test_a_saved_plan_is_refused_where_the_topic_has_fewer_partitions(broker, tmp_path):
+    broker.create("staging", 2)
+    broker.create("production", 1)
+    dry_run(
+        marked_at_the_source(broker, "staging", tmp_path), pilot="off", rate="1M", save=tmp_path / "plan.json"
+    )
+    (tmp_path / "plan.json").write_text((tmp_path / "plan.json").read_text().replace("staging", "production"))
+    with pytest.raises(TuningError, match="has 1 partition"), auto_parallelism(apply=tmp_path / "plan.json"):
+        marked_at_the_source(broker, "production", tmp_path).execute()
+
+
+def test_the_pilot_does_not_wait_for_an_open_transaction(broker):
+    broker.create("pending", 1)
+    broker.send("pending", [(0, str(n)) for n in range(50)])
+    with contextlib.closing(
+        KafkaProducer(bootstrap_servers=broker.servers, transactional_id="open")
+    ) as writer:
+        writer.init_transactions()
+        writer.begin_transaction()
+        for _ in range(2500):
+            writer.send("pending", b"not a number")
+        writer.flush()
+        options = {
+            "format": "raw",
+            "properties.isolation.level": "read_committed",
+            "scan.startup.mode": "earliest-offset",
+        }
+        tables = tables_on(broker, "pending", "n STRING", **options)
+        tables.create_temporary_function("number", udf(lambda text: int(text), result_type="BIGINT"))
+        tables.execute_sql("CREATE TABLE nowhere (n BIGINT) WITH ('connector' = 'blackhole')")
+        captured = with_topics(table_job(tables, "INSERT INTO nowhere SELECT number(n) FROM pending"))
+        assert measure(captured, Options())[0]["map-2"].basis is Basis.MEASURED
+        writer.abort_transaction()
 
 
 def test_a_sql_window_behind_a_udf(broker, tmp_path):

@@ -51,6 +51,14 @@ def test_an_endless_job_is_sized_for_its_measured_rate():
     assert (plan.layout.slots, plan.sized_for_its_input, plan.goal_met) == (3, True, True)
 
 
+def test_a_quiet_moment_takes_nothing_away_but_a_stated_rate_does():
+    widths = [
+        plan_on(managers("a"), topic(rate=5), parallelism=3, **goal).layout.slots
+        for goal in ({}, {"rate": 5})
+    ]
+    assert widths == [3, 1]
+
+
 @pytest.mark.parametrize("start", [source(), topic(rate=0)], ids=["unknown", "silent"])
 def test_with_no_rate_it_keeps_its_slots_and_says_what_more_would_bring(start):
     plan = plan_on(managers("a", "b"), start, parallelism=2)

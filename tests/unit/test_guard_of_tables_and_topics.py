@@ -8,6 +8,7 @@ from test_guard import class_of, free
 
 from jax_model.workload import Kind, Partitioning, Window
 from pyflink_panda.graph import Operator, Relation
+from pyflink_panda.options.hints import Hints
 
 
 def udf(name="udf", **fields):
@@ -72,6 +73,26 @@ def test_in_event_time_no_subtask_is_left_with_only_silent_partitions(has_waterm
     [(Kind.MAP, None, True), (Kind.FILTER, None, False), (Kind.MAP, Partitioning.REBALANCE, False)],
 )
 def test_an_assigner_scales_with_its_topic_only_if_each_copy_gets_whole_partitions(between, route, scales):
-    marks = replace(sink("marks"), kind=Kind.WATERMARKS)
+    marks = replace(sink("marks"), kind=Kind.WATERMARKS, marks_idleness=True)
     graph = line(topic(), function("a", between), marks, sink(), partitioning=route and {"a": route})
     assert ("marks" in free(facts(graph))) is scales
+
+
+@pytest.mark.parametrize(
+    ("partitions", "width", "bounds"), [(None, 1, (1, 1)), (8, 1, (1, 8)), (8, 2, (2, 2))]
+)
+def test_an_assigner_with_no_idleness_needs_a_word_on_the_partitions_and_never_regroups_them(
+    partitions, width, bounds
+):
+    start = replace(topic(), parallelism=width, hints=Hints(partitions=partitions))
+    graph = line(start, replace(sink("marks", parallelism=width), kind=Kind.WATERMARKS), keyed("a"))
+    tied = class_of(facts(graph), "topic")
+    assert (tied.least, tied.most) == bounds
+    assert any("--panda-hint topic.partitions=8" in limit.lift for limit in tied.limits) == (not partitions)
+
+
+@pytest.mark.parametrize(("sink_class", "bounds"), [("KafkaSink", (2, 8)), ("JdbcSink", (2, 2))])
+def test_several_copies_of_an_appending_sink_widen_with_their_topic(sink_class, bounds):
+    end = sink(parallelism=2, sink_class=sink_class)
+    tied = class_of(facts(line(replace(topic(), parallelism=2), function("a", parallelism=2), end)), "sink")
+    assert (tied.members, (tied.least, tied.most)) == (("topic", "a", "sink"), bounds)
