@@ -7,6 +7,7 @@ producer that is faster by a fixed factor. A result's lag is counted from when i
 import argparse
 import contextlib
 import json
+import math
 import os
 import random
 import signal
@@ -31,18 +32,19 @@ START_SECONDS, SETTLING_SECONDS, WINDOW_SECONDS = 120, 20, 40
 
 
 class Case(NamedTuple):
-    """`flood` is a rate that it cannot reach as written."""
+    """`gauge` is the job whose rate as written counts, and `flood` a rate that it cannot reach."""
 
+    gauge: str
     flood: int
     factor: float
     flags: tuple[str, ...] = ("--auto-parallelism",)
 
 
 CASES = {
-    "keyed": Case(800, 1.3),
-    "sql": Case(800, 1.3),
-    "map": Case(800, 1.3),
-    "enrichment": Case(200, 4, ("--panda-hint", "Enrich.wait=20ms")),
+    "keyed": Case("keyed", 800, 1.3),
+    "sql": Case("map", 800, 1.3),  # The same function. Flooded, this job closes no window at all.
+    "map": Case("map", 800, 1.3),
+    "enrichment": Case("enrichment", 200, 4, ("--panda-hint", "Enrich.wait=20ms")),
 }
 
 
@@ -104,7 +106,7 @@ def run(broker, service, job, rate, flags):
             os.killpg(script.pid, signal.SIGKILL)
             script.wait()
     if not results:
-        sys.exit(f"{job}: no result came out")
+        return Seen(0, math.inf, math.inf)
     quarter, start = len(results) // 4, results[0][0]
     lags = [
         statistics.median(out - due for out, due, _ in part)
@@ -123,7 +125,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, running_broker(Path(folder)) as broker:
         for job in jobs:
             case = CASES[job]
-            rate = round(case.factor * run(broker, service, job, case.flood, []).throughput)
+            rate = round(case.factor * run(broker, service, case.gauge, case.flood, []).throughput)
             for way, flags in (("as written", []), ("tuned", case.flags)):
                 seen = run(broker, service, job, rate, flags)
                 print(
