@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 from pyflink.datastream import DataStream, StreamExecutionEnvironment
@@ -22,6 +23,7 @@ from pyflink_panda.flink.generation import (
     java_environment,
     stream_graph_of,
 )
+from pyflink_panda.flink.imports import once_imported
 from pyflink_panda.flink.java import Java, items, java_list, set_field
 from pyflink_panda.flink.reaper import note_interrupt, reap_at_exit
 from pyflink_panda.flink.transformations import Transformations
@@ -39,7 +41,11 @@ def install_hooks() -> None:
     _wrap(StreamExecutionEnvironment, "execute_async", functools.partial(_execute, outlives=True))
     _wrap(StreamExecutionEnvironment, "get_execution_plan", _execution_plan)
     _wrap(DataStream, "execute_and_collect", _collect)
-    for cls, name in tables.submitting_methods():
+    once_imported("pyflink.table", _hook_tables)
+
+
+def _hook_tables(package: ModuleType) -> None:
+    for cls, name in tables.submitting_methods(package):
         _wrap(cls, name, _table_call)
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
-
-from pyflink import table
 
 from pyflink_panda.flink.generation import Planned
 from pyflink_panda.flink.java import Java, current_thread, get_field, swapped_field
@@ -21,8 +20,8 @@ _SUBMITTING = {
 }
 
 
-def submitting_methods() -> list[tuple[type, str]]:
-    """Some came with 2.x."""
+def submitting_methods(table: ModuleType) -> list[tuple[type, str]]:
+    """Of the package `pyflink.table`. Some came with 2.x."""
     return [
         (getattr(table, cls), name)
         for cls, names in _SUBMITTING.items()
@@ -34,7 +33,7 @@ def submitting_methods() -> list[tuple[type, str]]:
 def java_table_environment(owner: Any) -> Java:
     """A compiled plan may hold the Java one itself."""
     holder = getattr(owner, "_t_env", owner)
-    return holder._j_tenv if isinstance(holder, table.TableEnvironment) else holder
+    return vars(holder).get("_j_tenv", holder)
 
 
 @contextmanager

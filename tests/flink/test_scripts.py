@@ -194,3 +194,10 @@ def test_collect_measures_what_the_corpus_lacks(tmp_path):
     )
     assert (again.query, again.layout) == (1, original.layout)
     assert [point.throughput > 0 for point in again.points] == [True, True]
+
+
+@pytest.mark.parametrize("first", ["pyflink_panda", "pyflink.table"])
+def test_tables_are_hooked_whichever_is_imported_first(first):
+    hooked = "print(pyflink.table.TableEnvironment.execute_sql.__code__.co_filename)"
+    ran = python("-c", f"import {first}, pyflink_panda, pyflink.table; {hooked}", "--auto-parallelism")
+    assert ran.stdout.endswith("pyflink_panda/flink/hooks.py\n")
