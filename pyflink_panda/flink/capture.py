@@ -105,8 +105,8 @@ def capture(
 
 
 def _decline_unsupported(configuration: Configuration, live: Transformations) -> None:
-    if not flink_version.startswith(("1.20.", "2.")):
-        raise Declined(f"PyFlink {flink_version} is not supported; 1.20 and 2.x are")
+    if not flink_version.startswith(("1.19.", "1.20.", "2.")):
+        raise Declined(f"PyFlink {flink_version} is not supported; 1.19, 1.20 and 2.x are")
     if not live.nodes:
         raise Declined("it has no operators")
     if configuration.python_option("PYTHON_EXECUTION_MODE").lower() == "thread":
