@@ -45,7 +45,7 @@ benchmark: java .venv/installed
 	PYTHONPATH=tests/flink:examples $(BIN)/python benchmarks/keeping_up.py
 
 weights: .venv/installed
-	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz
+	$(BIN)/pyflink-panda train benchmarks/starter-corpus.jsonl --output jax_model/weights.npz
 
 java:
 	@"$(if $(JAVA_HOME),$(JAVA_HOME)/bin/java,java)" -version 2> /dev/null || { \

@@ -1,35 +1,63 @@
 """Measurements of real deployments: what was deployed and what was seen, one JSON object to a line."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
-from jax_model.workload import Cost, Host, Layout, Workload
+from jax_model.workload import Cost, Host, Keys, Layout, Stage, Workload
 
+MOST_FOREIGN_CORES = 0.1
 _MOST_UNSTEADINESS = 1.35
 _HELD_OUT_ONE_IN = 5
 
 
+class Family(StrEnum):
+    STREAM = "stream"
+    SQL = "sql"  # With Python UDFs.
+    JVM = "jvm"  # SQL with no Python at all.
+    FILTERS = "filters"  # Two to four in a row. Never trained on.
+    JOINS = "joins"  # Of four or five streams. Never trained on.
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How many cores were busy on average during a window, and with what. `speed` is a core's then."""
+
+    speed: float
+    jvm_cores: float
+    python_cores: float
+    busiest_worker_cores: float
+    driver_cores: float
+    foreign_cores: float
+
+
 @dataclass(frozen=True)
 class Paced:
-    """Latency, counted from each record's scheduled arrival, at a steady source rate."""
+    """Latency to the slowest sink, counted from each record's scheduled arrival, at a steady source rate."""
 
     rate: float
     median_seconds: float
     p95_seconds: float
     samples: int
+    p99_seconds: float | None = None
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
 class Point:
-    """One setting of the functions' costs in a running deployment.
+    """One setting of a running deployment. The tuples have an entry for each stage, or none at all.
 
-    `added_costs` come on top of those of the workload's stages. `throughput` is the total source rate at
-    saturation, and `stage_rates` are the input rates counted then. `unsteadiness` is the factor by which
-    the two halves of the window, or the costly stages, disagreed about the throughput.
+    `added_costs` come on top of those of the workload's stages; `selectivities` and `keys` replace theirs.
+    `key_group_counts` are of a sample's records. The host's speed is read just before, while it is idle.
+
+    `throughput` is the total source rate at saturation. `stage_rates` are the input rates counted then, and
+    `busiest_shares` the busiest subtask's part in them. `unsteadiness` is the factor by which the two halves
+    of the window, or the costly stages, disagreed about the throughput.
     """
 
     added_costs: tuple[Cost, ...]
@@ -38,12 +66,17 @@ class Point:
     stage_rates: tuple[float | None, ...]
     unsteadiness: float
     paced: Paced | None
+    selectivities: tuple[float | None, ...] = ()
+    keys: Keys | None = None
+    key_group_counts: tuple[int, ...] = ()
+    busiest_shares: tuple[float | None, ...] = ()
+    usage: Usage | None = None
 
 
 @with_config(ConfigDict(allow_inf_nan=False))
 @dataclass(frozen=True)
 class Deployment:
-    """`query` is the seed that generated the job. `workload` is what the pilot saw with no added costs."""
+    """`query` is the number that generated the job. `workload` is what the pilot saw with no added costs."""
 
     format: Literal[1]
     query: int
@@ -53,24 +86,54 @@ class Deployment:
     layout: Layout
     startup_seconds: float
     points: tuple[Point, ...]
+    family: Family = Family.STREAM
+    repeat: int = 0
+    task_managers: int = 1
+    pilot_speed: float | None = None
 
     @property
     def held_out(self) -> bool:
-        """Whether the query belongs to the test set, which nothing is trained or tuned on."""
-        return self.query % _HELD_OUT_ONE_IN == 0
+        """Whether the query belongs to a test set, which nothing is trained or tuned on."""
+        return self.query % _HELD_OUT_ONE_IN == 0 or self.family in (Family.FILTERS, Family.JOINS)
 
     def workload_at(self, point: Point) -> Workload:
-        costs = zip(self.workload.stages, point.added_costs, strict=True)
-        return replace(self.workload, stages=tuple(replace(s, cost=s.cost + added) for s, added in costs))
+        return changed(self.workload, point)
+
+
+def changed(workload: Workload, point: Point) -> Workload:
+    stages: list[Stage] = []
+    selectivities = point.selectivities or (None,) * len(workload.stages)
+    for at, (stage, added, kept) in enumerate(
+        zip(workload.stages, point.added_costs, selectivities, strict=True)
+    ):
+        feeding = [stages[link.upstream] for link in workload.links if link.downstream == at]
+        stages.append(
+            replace(
+                stage,
+                cost=stage.cost + added,
+                selectivity=stage.selectivity if kept is None else kept,
+                inflow=sum(each.inflow * each.selectivity for each in feeding) if feeding else stage.inflow,
+                keys=stage.keys and (point.keys or stage.keys),
+            )
+        )
+    return replace(workload, stages=tuple(stages))
 
 
 def steady_points(deployments: Iterable[Deployment]) -> list[tuple[Deployment, Point]]:
+    """Leaves out what was measured while something else used the cores."""
     return [
-        (deployment, point)
+        (
+            deployment,
+            point if not point.paced or _had_the_cores(point.paced.usage) else replace(point, paced=None),
+        )
         for deployment in deployments
         for point in deployment.points
-        if point.unsteadiness <= _MOST_UNSTEADINESS and point.throughput > 0
+        if point.unsteadiness <= _MOST_UNSTEADINESS and point.throughput > 0 and _had_the_cores(point.usage)
     ]
+
+
+def _had_the_cores(usage: Usage | None) -> bool:
+    return usage is None or usage.foreign_cores < MOST_FOREIGN_CORES
 
 
 _ADAPTER = TypeAdapter(Deployment)
@@ -92,5 +155,6 @@ def read_corpus(path: Path) -> list[Deployment]:
 
 def append_to_corpus(path: Path, deployment: Deployment) -> None:
     unterminated = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-    with path.open("ab") as file:
-        file.write(b"\n" * unterminated + _ADAPTER.dump_json(deployment) + b"\n")
+    rounded = json.loads(_ADAPTER.dump_json(deployment), parse_float=lambda text: float(f"{float(text):.5g}"))
+    with path.open("a") as file:
+        file.write("\n" * unterminated + json.dumps(rounded, separators=(",", ":")) + "\n")

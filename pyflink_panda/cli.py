@@ -54,19 +54,26 @@ def collect(
     corpus: Annotated[Path, typer.Argument(dir_okay=False, help="The file to append to.")],
     queries: Annotated[
         int, typer.Option(min=1, help="Measure those of queries 0 to N-1 that it lacks.")
-    ] = 48,
+    ] = 200,
 ) -> None:
-    """Measure random training queries on a local Flink, about a minute each. It can be stopped and resumed.
+    """Measure random training queries on a local Flink, over a minute each. It can be stopped and resumed.
 
-    Example: pyflink-panda collect corpus.jsonl --queries 48
+    Example: pyflink-panda collect corpus.jsonl --queries 20
     """
+    from jax_model.corpus import steady_points
     from pyflink_panda.collect import collector
 
     failed = False
     with _one_line_errors():
-        for query, error in collector.collect(corpus, range(queries)):
-            say(f"query {query} of {queries}: {f'failed: {error!r:.200}' if error else 'measured'}")
-            failed = failed or error is not None
+        tasks = collector.tasks_lacking(corpus, range(queries))
+        for done, (task, result) in enumerate(collector.collect(corpus, tasks), start=1):
+            failed |= isinstance(result, str)
+            outcome = (
+                f"failed: {result}"
+                if isinstance(result, str)
+                else f"{len(steady_points([result]))} of {len(result.points)} settings were steady"
+            )
+            say(f"{done} of {len(tasks)}: query {task.query}{', again' * task.repeat}: {outcome}")
     raise typer.Exit(int(failed))
 
 
@@ -76,7 +83,7 @@ def train(
 ) -> None:
     """Train the network on a corpus, less its held-out queries.
 
-    Example: pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz
+    Example: pyflink-panda train benchmarks/starter-corpus.jsonl --output jax_model/weights.npz
     """
     from jax_model import training
     from jax_model.corpus import read_corpus

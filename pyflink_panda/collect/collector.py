@@ -1,110 +1,106 @@
-"""Deploys training queries one after another, and appends what it measures to a corpus."""
+"""Has training queries measured one after another, and appends the results to a corpus."""
 
+import contextlib
 import itertools
 import multiprocessing
-import random
+import os
+import signal
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import replace
-from importlib.metadata import version
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
-from jax_model.corpus import Deployment, Point, append_to_corpus, read_corpus
-from jax_model.workload import Cost
-from pyflink_panda.cluster.local import local_host
-from pyflink_panda.collect.driver import Setting, drive, line, listener
-from pyflink_panda.collect.load import Effort
-from pyflink_panda.collect.queries import random_efforts, random_layout, random_query
-from pyflink_panda.flink.apply import applied
-from pyflink_panda.flink.capture import capture
-from pyflink_panda.flink.generation import java_environment
-from pyflink_panda.flink.jobs import running
-from pyflink_panda.flink.pilot import run_pilot
-from pyflink_panda.flink.training_jobs import build_job
-from pyflink_panda.profile.assemble import assemble
-from pyflink_panda.profile.workload import workload_of
-from pyflink_panda.samples.files import SAMPLE_RECORDS
-from pyflink_panda.workers.report import Assignment
-from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
+from jax_model.corpus import Deployment, append_to_corpus, read_corpus
+from jax_model.workload import Layout
 
-_SETTINGS = 2
-_LONGEST_DEPLOYMENT_SECONDS = 240
-_TIMING_SECONDS = 0.06
+_BATCH = 8  # Queries that share a JVM, whose compiled code is then that of a long-running job.
+_REPEATED_ONE_IN, _ON_ONE_CORE_ONE_IN = 10, 3
+_LONGEST_SECONDS = 480
+_COLD_SECONDS, _WARM_SECONDS = 12, 3
 
 
-def collect(corpus: Path, queries: range) -> Iterator[tuple[int, Exception | None]]:
-    """Measures the queries that the corpus lacks. Yields each, with its error if it failed."""
-    done = {deployment.query for deployment in read_corpus(corpus)} if corpus.exists() else set()
-    for query in itertools.filterfalse(done.__contains__, queries):
+class Task(NamedTuple):
+    query: int
+    repeat: int
+
+    @property
+    def batch(self) -> int:
+        return self.query // _BATCH
+
+
+def tasks_lacking(corpus: Path, queries: range) -> list[Task]:
+    """Some queries come again at the end of their batch, to tell the noise."""
+    done = {Task(each.query, each.repeat) for each in _read(corpus)}
+    wanted = [
+        Task(query, repeat) for query in queries for repeat in range(1 + (query % _REPEATED_ONE_IN == 5))
+    ]
+    return sorted(set(wanted) - done, key=lambda task: (task.batch, task.repeat, task.query))
+
+
+def collect(corpus: Path, tasks: Sequence[Task]) -> Iterator[tuple[Task, Deployment | str]]:
+    """Yields each task with its result, or with why it failed. A failure ends only its process."""
+    for _, batch in itertools.groupby(tasks, lambda task: task.batch):
+        waiting = list(batch)
+        while waiting:
+            with _measuring(waiting, {each.query: each.layout for each in _read(corpus)}) as results:
+                result: Deployment | str | None = None
+                while waiting and not isinstance(result, str):
+                    result = _next(results)
+                    if isinstance(result, Deployment):
+                        append_to_corpus(corpus, result)
+                    yield waiting.pop(0), result
+
+
+def _read(corpus: Path) -> list[Deployment]:
+    return read_corpus(corpus) if corpus.exists() else []
+
+
+def _next(results: Connection) -> Deployment | str:
+    try:
+        return results.recv() if results.poll(_LONGEST_SECONDS) else f"no result within {_LONGEST_SECONDS} s"
+    except EOFError:
+        return "its process ended"
+
+
+@contextlib.contextmanager
+def _measuring(tasks: Sequence[Task], layouts: dict[int, Layout]) -> Iterator[Connection]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory(prefix="panda-", ignore_cleanup_errors=True) as scratch:
+        process = context.Process(target=_measure_each, args=(tasks, layouts, scratch, theirs))
+        process.start()
+        theirs.close()
+        assert process.pid
         try:
-            append_to_corpus(corpus, measure(query))
-        except Exception as error:  # One failed deployment must not end hours of measuring.
-            yield query, error
-        else:
-            yield query, None
+            yield ours
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # Its JVM and workers too.
+            process.kill()
+            process.join()
 
 
-def measure(seed: int) -> Deployment:
-    rng = random.Random(seed)
-    query = random_query(rng)
-    with ExitStack() as stack:
-        board = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="panda-"))) / "board"
-        sink, *sources = (stack.enter_context(listener()) for _ in range(1 + query.sources))
-        ports = [server.getsockname()[1] for server in sources]
-        captured = capture(build_job(query, board, ports, sink.getsockname()[1]), {})
-        graph = captured.graph
-        stage_of = {int(op.name): at for at, op in enumerate(graph.operators) if op.name.isdigit()}
-        step_of = {stage: step for step, stage in stage_of.items()}
+def _measure_each(
+    tasks: Sequence[Task], layouts: dict[int, Layout], scratch: str, results: Connection
+) -> None:
+    """A repeat is deployed in the layout that its query had before."""
+    os.setsid()
+    tempfile.tempdir = scratch
+    os.environ["JVM_ARGS"] = f"{os.environ.get('JVM_ARGS', '')} -Djava.io.tmpdir={scratch}"
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Beam prints tracebacks whenever a job is cancelled.
+    cores = sorted(os.sched_getaffinity(0))
+    on_one_core = tasks[0].batch % _ON_ONE_CORE_ONE_IN == 1
+    os.sched_setaffinity(0, cores[:1] if on_one_core else cores)
+    driver_cores = set(cores[1:] if on_one_core and cores[1:] else cores)
+    try:
+        from pyflink_panda.collect.deployment import measure  # Only this process loads Flink.
 
-        sample = [
-            line(query, 0, *pair, 0) for pair in itertools.islice(query.keyed_serials(), SAMPLE_RECORDS)
-        ]
-        assignments = [Assignment(operator_id, 1.0, may_act=True) for operator_id in captured.functions]
-        reports = run_pilot(
-            replace(captured, samples={source.id: sample for source in graph.sources}), assignments
-        )
-        workload = workload_of(graph, assemble(graph, reports))
-
-        layout = random_layout(rng, graph, workload)
-        widths = [layout.parallelism[stage_of[step]] for step in range(len(query.steps))]
-        settings = [
-            Setting(random_efforts(rng, query, widths), rng.uniform(0.1, 0.8)) for _ in range(_SETTINGS)
-        ]
-        costs = [[_timed(effort) for effort in setting.efforts] for setting in settings]
-
-        pool = stack.enter_context(multiprocessing.get_context("spawn").Pool(1))
-        driving = pool.apply_async(drive, (query, settings, board, sources, sink))
-        generated = stack.enter_context(applied(captured, layout))
-        submitted = time.monotonic()
-        stack.enter_context(running(java_environment(captured.environment), generated.stream_graph))
-        started, seen = driving.get(_LONGEST_DEPLOYMENT_SECONDS)
-
-    stages = range(len(graph.operators))
-    points = tuple(
-        Point(
-            added_costs=tuple(added[step_of[at]] if at in step_of else Cost() for at in stages),
-            host=local_host(each.speed),
-            throughput=each.throughput,
-            stage_rates=tuple(each.step_rates[step_of[at]] if at in step_of else None for at in stages),
-            unsteadiness=each.unsteadiness,
-            paced=each.paced,
-        )
-        for added, each in zip(costs, seen, strict=True)
-    )
-    return Deployment(1, seed, version("apache-flink"), False, workload, layout, started - submitted, points)
-
-
-def _timed(effort: Effort) -> Cost:
-    """What the pilot's own instrument reads for this effort."""
-    if not any(effort):
-        return Cost()
-    watch, gil = Stopwatch(), GilProbe()
-    while watch.elapsed_seconds < _TIMING_SECONDS * min(sum(effort) / 200e-6, 1) or watch.calls < 5:
-        with watch.timing(gil):
-            effort.spend()
-    gil.stop()
-    return Cost(
-        *(total / watch.calls for total in (watch.wall_seconds, watch.cpu_seconds, watch.gil_seconds))
-    )
+        for at, task in enumerate(tasks):
+            warm_up_seconds = _WARM_SECONDS if at else _COLD_SECONDS
+            result = measure(*task, layouts.get(task.query), driver_cores, warm_up_seconds)
+            layouts[task.query] = result.layout
+            results.send(result)
+    except Exception as error:
+        causes = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
+        results.send(f"{type(error).__name__}: {causes[-1] if causes else ''}"[:300])

@@ -1,202 +1,209 @@
-"""Feeds a running training query, and measures it. It has a process of its own, away from the job's GIL."""
+"""Loads a running training query, and measures it. It has a process of its own, away from the job's GIL."""
 
 import contextlib
-import itertools
-import select
+import os
 import socket
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from jax_model.corpus import Paced
-from pyflink_panda.cluster.local import core_speed
-from pyflink_panda.collect.load import Board, Effort
-from pyflink_panda.collect.queries import Query
+import numpy as np
 
-_START_SECONDS = 90
-_WARM_UP_SECONDS = 2.5
-_WINDOW_SECONDS = 3.5
-_SATURATION_SECONDS = (5, 11)  # It ends between these, as soon as its last window was steady.
-_STEADY = 1.12
-_LONGEST_LATENCY_SECONDS = 8
-_LONGEST_BURST_GAP_SECONDS = 1.2
-_TICK_SECONDS = 0.005
-_SOCKET_BYTES = 16_384
+from jax_model.corpus import MOST_FOREIGN_CORES, Paced, Usage
+from pyflink_panda.cluster.local import core_speed
+from pyflink_panda.collect.feed import Feed, Lines
+from pyflink_panda.collect.load import Board, Effort
+from pyflink_panda.collect.machine import Machine, Reading
+from pyflink_panda.collect.queries import Query
+from pyflink_panda.collect.settings import Setting, plain_setting
+
+_START_SECONDS = 120
+_FILLING_SECONDS = 1.5
+_WINDOW_SECONDS, _SAMPLES = 4.0, 8
+_SATURATION_SECONDS = (5, 20)  # It ends between these, as soon as its last window was steady.
+_STEADY = 1.08
+_LONGEST_LATENCY_SECONDS = 12
+_TICK_SECONDS = 0.004
 
 
 @dataclass(frozen=True)
-class Setting:
-    """`load` is the paced rate, as a share of the measured throughput."""
+class Expected:
+    """At one setting: the slowest step, and the seconds that each step takes for a source record."""
 
-    efforts: list[Effort]
-    load: float
+    gate: int
+    seconds: dict[int, float]
+
+
+@dataclass(frozen=True)
+class Script:
+    """What the driver is to do."""
+
+    query: Query
+    settings: Sequence[Setting]
+    expected: Sequence[Expected]
+    board: Path
+    bundle_seconds: float
+    warm_up_seconds: float
+    cores: set[int]
+
+
+@dataclass(frozen=True)
+class Saturated:
+    """The lists have an entry for each step."""
+
+    throughput: float
+    step_rates: list[float]
+    busiest_shares: list[float]
+    unsteadiness: float
+    usage: Usage
 
 
 @dataclass(frozen=True)
 class Seen:
     speed: float
-    throughput: float
-    step_rates: list[float]
-    unsteadiness: float
+    saturated: Saturated
     paced: Paced | None
 
 
-def listener() -> socket.socket:
-    server = socket.create_server(("127.0.0.1", 0))
-    server.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
-    return server
-
-
-def line(query: Query, epoch: int, serial: int, key: int, scheduled: float) -> str:
-    return f"{epoch},{serial},{key},{scheduled:.4f},{'x' * query.padding_bytes}"
-
-
-def drive(
-    query: Query, settings: Sequence[Setting], board: Path, sources: list[socket.socket], sink: socket.socket
-) -> tuple[float, list[Seen]]:
+def drive(script: Script, sources: list[socket.socket], sink: socket.socket) -> tuple[float, list[Seen]]:
     """When the first record came out, on the monotonic clock, and what was seen at each setting."""
+    os.sched_setaffinity(0, script.cores)
     for server in (*sources, sink):
         server.settimeout(_START_SECONDS)
     with contextlib.ExitStack() as stack:
         inputs = [stack.enter_context(server.accept()[0]) for server in sources]
-        outputs = [stack.enter_context(sink.accept()[0]) for step in query.steps if step.shape == "format"]
-        driver = _Driver(query, Board(board), inputs, outputs)
-        return driver.warm_up(), [driver.measure(setting) for setting in settings]
+        sinks = sum(step.shape == "format" for step in script.query.steps)
+        driver = _Driver(script, Feed(inputs, [stack.enter_context(sink.accept()[0]) for _ in range(sinks)]))
+        return driver.warm_up(), list(map(driver.measure, script.settings, script.expected))
 
 
 class _Driver:
-    def __init__(
-        self, query: Query, board: Board, inputs: list[socket.socket], outputs: list[socket.socket]
-    ) -> None:
-        self._query, self._board, self._inputs = query, board, inputs
-        self._serials = query.keyed_serials()
-        self._unsent = {connection: bytearray() for connection in inputs}
-        self._received = {output: bytearray() for output in outputs}
-        self._epoch = 0
-        for connection in inputs:
-            connection.setblocking(False)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def __init__(self, script: Script, feed: Feed) -> None:
+        self._script, self._query, self._feed, self._board = script, script.query, feed, Board(script.board)
+        self._machine = Machine(os.getppid())
 
     def warm_up(self) -> float:
-        self._epoch = self._board.begin_epoch([Effort()] * len(self._query.steps))
-        deadline = time.monotonic() + _START_SECONDS
-        while not all(self._received.values()):
-            if time.monotonic() > deadline:
-                raise TimeoutError("no record came out of the job")
-            self._flood()
+        self._begin(plain_setting(self._query))
+        self._flood(_START_SECONDS, until=lambda: self._feed.all_answered)
+        if not self._feed.all_answered:
+            raise TimeoutError("no record came out of the job")
         started = time.monotonic()
-        while time.monotonic() < started + _WARM_UP_SECONDS:
-            self._flood()
+        self._flood(self._script.warm_up_seconds)
         return started
 
-    def measure(self, setting: Setting) -> Seen:
-        self._drain(setting.efforts)
-        speed = core_speed()
-        throughput, step_rates, unsteadiness = self._saturate(setting.efforts)
-        self._drain(setting.efforts)
-        return Seen(speed, throughput, step_rates, unsteadiness, self._pace(throughput * setting.load))
+    def measure(self, setting: Setting, expected: Expected) -> Seen:
+        self._drain(setting)
+        self._machine, speed = Machine(os.getppid()), core_speed()
+        # Buffers could take a minute to fill before a slow step, so the earlier steps first cost nothing.
+        efforts = [Effort()] * expected.gate + list(setting.efforts[expected.gate :])
+        self._board.set(efforts, setting.selectivities)
+        self._flood(_FILLING_SECONDS * (efforts != list(setting.efforts)))
+        self._board.set(setting.efforts, setting.selectivities)
+        saturated = self._saturate(setting, expected.seconds)
+        self._drain(setting)
+        return Seen(speed, saturated, self._pace(saturated.throughput * setting.load))
 
-    def _saturate(self, efforts: list[Effort]) -> tuple[float, list[float], float]:
-        """Counts in the functions, since sinks get their records in bursts, a bundle at a time."""
-        inflows = self._query.inflows
-        weights = [(sum(effort) + 20e-6) * inflow for effort, inflow in zip(efforts, inflows, strict=True)]
-        costly = [step for step, weight in enumerate(weights) if weight > 0.3 * max(weights)]
-        start = time.monotonic()
-        samples: list[tuple[float, list[float]]] = []
-
-        def rates(earlier: int, later: int) -> list[float]:
-            (then, before), (now, after) = samples[earlier], samples[later]
-            return [(new - old) / (now - then) for old, new in zip(before, after, strict=True)]
-
-        def source_rate(step_rates: list[float]) -> float:
-            return statistics.fmean(
-                [rate / flow for rate, flow in zip(step_rates, inflows, strict=True)], weights
-            )
-
+    def _saturate(self, setting: Setting, weights: dict[int, float]) -> Saturated:
+        start, samples = time.monotonic(), []
         while True:
-            until = time.monotonic() + _WINDOW_SECONDS / 8
-            while time.monotonic() < until:
-                self._flood()
-            samples.append((time.monotonic(), self._counts()))
-            if until - start > _SATURATION_SECONDS[0] and len(samples) > 8:
-                whole, halves = rates(-9, -1), [source_rate(rates(-9, -5)), source_rate(rates(-5, -1))]
-                stages = [whole[step] / inflows[step] for step in costly]
-                unsteadiness = max(max(each) / max(min(each), 1.0) for each in (halves, stages))
-                if unsteadiness < _STEADY or until - start > _SATURATION_SECONDS[1]:
-                    return source_rate(whole), whole, unsteadiness
+            self._flood(_WINDOW_SECONDS / _SAMPLES)
+            samples.append((self._machine.read(), self._feed.serial, self._board.counts()))
+            if (seconds := time.monotonic() - start) > _SATURATION_SECONDS[0] and len(samples) > _SAMPLES:
+                # The longer that it stays unsteady, the longer the window over which it is averaged.
+                span = max(_SAMPLES, len(samples) // 3 * 2)
+                first, middle, last = samples[-span - 1], samples[-span // 2 - 1], samples[-1]
+                whole = self._between(setting, weights, first, last)
+                halves = [
+                    self._between(setting, weights, *ends).throughput
+                    for ends in ((first, middle), (middle, last))
+                ]
+                unsteadiness = max(whole.unsteadiness, max(halves) / max(min(halves), 1))
+                is_good = unsteadiness < _STEADY and whole.usage.foreign_cores < MOST_FOREIGN_CORES
+                if is_good or seconds > _SATURATION_SECONDS[1]:
+                    return Saturated(
+                        whole.throughput, whole.step_rates, whole.busiest_shares, unsteadiness, whole.usage
+                    )
+
+    def _between(
+        self, setting: Setting, weights: dict[int, float], *ends: tuple[Reading, int, list[tuple[int, float]]]
+    ) -> Saturated:
+        """Counts in the functions, since sinks get their records in bursts, a bundle at a time.
+
+        Steps that share a GIL or the cores take turns, so their rates are averaged, each by its cost.
+        """
+        (then, sent_then, before), (now, sent_now, after) = ends
+        steps, seconds = self._query.steps, now.time - then.time
+        instances: list[list[float]] = [[0] for _ in steps]
+        for (_, old), (step, new) in zip(before, after, strict=True):
+            instances[step].append((new - old) / seconds / steps[step].calls_per_record)
+        rates, inflows = list(map(sum, instances)), setting.inflows(self._query)
+        shares = [max(each) / sum(each) if any(each) else 1 for each in instances]
+        paces = {at: rates[at] / inflows[at] for at in self._query.in_python}
+        busiest = max((weights[at] * shares[at] for at in paces), default=0)
+        costly = [pace for at, pace in paces.items() if weights[at] * shares[at] > 0.3 * busiest]
+        sent = (sent_now - sent_then) * self._query.sources / seconds
+        return Saturated(
+            throughput=statistics.fmean(list(paces.values()), [weights[at] for at in paces])
+            if paces
+            else sent,
+            step_rates=rates,
+            busiest_shares=shares,
+            unsteadiness=max(costly, default=1) / max(min(costly, default=1), 1),
+            usage=self._machine.usage(then, now),
+        )
 
     def _pace(self, rate: float) -> Paced | None:
         """Goes on sending until the window's records are out, so that the last ones meet the same load."""
-        start, sent, latencies = time.monotonic(), 0, []
-        opens, closes = start + 1, start + 1 + _WINDOW_SECONDS
-        overtaken, stragglers_due = False, closes
-        while (now := time.monotonic()) < stragglers_due or not overtaken:
+        feed, cycle = self._feed, 2 * self._script.bundle_seconds  # Flink's timer closes every other time.
+        first, serial_rate, before = feed.serial, rate / self._query.sources, self._machine.read()
+        opens = 0.7 + cycle
+        closes = opens + max(2.5, 2 * cycle)
+        latencies: list[list[float]] = [[] for _ in feed.arrivals()]
+        overtaken, stragglers_due = [False] * len(latencies), closes
+        while (now := time.monotonic() - before.time) < stragglers_due or not all(overtaken):
             if now > closes + _LONGEST_LATENCY_SECONDS:
                 return None
-            due = int((now - start) * rate)
-            self._queue([start + number / rate for number in range(sent, due)], sent)
-            sent = due
-            time.sleep(_TICK_SECONDS / 2)
-            self._exchange(_TICK_SECONDS / 2)
-            now = time.monotonic()
-            for scheduled in (scheduled for epoch, scheduled in self._arrivals() if epoch == self._epoch):
-                overtaken = overtaken or scheduled >= closes
-                if opens <= scheduled < closes:
-                    latencies.append(now - scheduled)
-                    stragglers_due = max(
-                        stragglers_due, now + min(now - scheduled, _LONGEST_BURST_GAP_SECONDS)
-                    )
-        if len(latencies) < 20:
-            return None
-        return Paced(
-            rate, statistics.median(latencies), statistics.quantiles(latencies, n=20)[-1], len(latencies)
-        )
-
-    def _drain(self, efforts: list[Effort]) -> None:
-        self._epoch = self._board.begin_epoch(efforts)
-        before = None
-        while before != (before := self._counts()):
-            until = time.monotonic() + 0.4
-            while time.monotonic() < until:
-                self._exchange(0.05)
-        self._arrivals(parse=False)
-
-    def _counts(self) -> list[float]:
-        return self._board.counts(len(self._query.steps))
-
-    def _flood(self) -> None:
-        """Sources get equal shares, so the slowest sets the pace of all."""
-        if not any(self._unsent.values()):
-            self._queue([0.0] * (len(self._inputs) * _SOCKET_BYTES // (self._query.padding_bytes + 30)), 0)
-        if not self._exchange(_TICK_SECONDS):
+            feed.queue(self._lines, first + int(now * serial_rate) - feed.serial)
+            feed.exchange(0)
+            self._machine.probe()
             time.sleep(_TICK_SECONDS)
+            feed.exchange(0)
+            now = time.monotonic() - before.time
+            for sink, serials in enumerate(feed.arrivals()):
+                scheduled = (serials - first) / serial_rate
+                overtaken[sink] |= bool((scheduled >= closes).any())
+                if len(counted := now - scheduled[(scheduled >= opens) & (scheduled < closes)]):
+                    latencies[sink] += counted.tolist()
+                    stragglers_due = max(stragglers_due, now + min(counted.max(), 0.2 + cycle))
+        if min(map(len, latencies)) < 20:
+            return None
+        slowest = max(latencies, key=lambda each: np.percentile(each, 95))
+        p50, p95, p99 = np.percentile(slowest, [50, 95, 99]).tolist()
+        return Paced(rate, p50, p95, len(slowest), p99, self._machine.usage(before, self._machine.read()))
 
-    def _queue(self, schedule: list[float], turn: int) -> None:
-        lines = [line(self._query, self._epoch, *next(self._serials), at) + "\n" for at in schedule]
-        for at, connection in enumerate(self._inputs):
-            own = itertools.islice(lines, (at - turn) % len(self._inputs), None, len(self._inputs))
-            self._unsent[connection] += "".join(own).encode()
+    def _begin(self, setting: Setting) -> None:
+        self._board.set(setting.efforts, setting.selectivities)
+        self._lines = Lines(self._query, setting.skew, self._board.next_epoch())
 
-    def _exchange(self, timeout: float) -> bool:
-        """Sends and receives what can be at once. Says whether it sent."""
-        waiting = [connection for connection, data in self._unsent.items() if data]
-        readable, writable, _ = select.select(list(self._received), waiting, [], timeout)
-        for connection in writable:
-            del self._unsent[connection][: connection.send(self._unsent[connection])]
-        for connection in readable:
-            data = connection.recv(1 << 20)
-            if not data:
-                raise ConnectionError("the job closed its sink")
-            self._received[connection] += data
-        return bool(writable)
+    def _drain(self, setting: Setting) -> None:
+        """What then still waits for a bundle's timer costs nothing, and is not counted."""
+        self._begin(setting)
+        before = None
+        while (
+            before != (before := (self._board.counts(), self._feed.bytes_received)) or self._feed.is_waiting
+        ):
+            until = time.monotonic() + 0.3
+            while time.monotonic() < until:
+                self._feed.exchange(0)
+                time.sleep(_TICK_SECONDS)
+        self._feed.arrivals()
 
-    def _arrivals(self, parse: bool = True) -> list[tuple[int, float]]:
-        arrivals = []
-        for data in self._received.values():
-            complete = data.rfind(b"\n") + 1
-            fields = [text.split(b",") for text in data[:complete].split()] if parse else []
-            arrivals += [(int(epoch), float(scheduled)) for epoch, scheduled in fields]
-            del data[:complete]
-        return arrivals
+    def _flood(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not until():
+            self._feed.top_up(self._lines)
+            self._machine.probe()
+            if not self._feed.exchange(0):
+                time.sleep(_TICK_SECONDS)

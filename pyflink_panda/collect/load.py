@@ -1,24 +1,33 @@
 """The synthetic work of a training query's functions, set and counted through a shared file."""
 
+import ctypes
+import functools
 import hashlib
 import mmap
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MOST_STEPS, _MOST_INSTANCES = 32, 1024
 _BLOCK = bytes(16_384)  # Long enough that hashlib lets go of the GIL.
 
-Record = tuple[int, int, int, float, str]  # Epoch, serial number, key, scheduled arrival, padding.
+Record = tuple[Any, ...]  # Epoch, serial number, key, then the payload's fields.
+
+
+@functools.cache
+def _holding_the_gil() -> ctypes.PyDLL:
+    return ctypes.PyDLL(None)
 
 
 class Effort(NamedTuple):
-    """Seconds for each record: in a Python loop, in native code that releases the GIL, and asleep."""
+    """Seconds for each record: in Python, in native code without the GIL, asleep, and asleep with it."""
 
     python: float = 0.0
     native: float = 0.0
     wait: float = 0.0
+    held: float = 0.0
 
     def spend(self) -> None:
         if self.python:
@@ -32,12 +41,15 @@ class Effort(NamedTuple):
                 hashlib.md5(block, usedforsecurity=False)
         if self.wait:
             time.sleep(self.wait)
+        if self.held:
+            _holding_the_gil().usleep(int(self.held * 1e6))
 
 
 class Board:
-    """Holds the epoch, each step's effort, and a (step, count) cell for each function instance."""
+    """Holds the epoch, each step's effort and selectivity, and each function instance's step and count."""
 
-    _EFFORTS, _CELLS = 1, 1 + 3 * MOST_STEPS
+    _ROW = len(Effort._fields) + 1
+    _CELLS = 1 + _ROW * MOST_STEPS
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -45,16 +57,15 @@ class Board:
             file.truncate(8 * (self._CELLS + 2 * _MOST_INSTANCES))
             self.numbers = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
 
-    def begin_epoch(self, efforts: list[Effort]) -> int:
+    def next_epoch(self) -> int:
         """Records of earlier epochs cost nothing from now on, so a backlog drains quickly."""
-        for at, seconds in enumerate(seconds for effort in efforts for seconds in effort):
-            self.numbers[self._EFFORTS + at] = seconds
         self.numbers[0] += 1
         return int(self.numbers[0])
 
-    def effort(self, step: int, epoch: int) -> Effort:
-        at = self._EFFORTS + 3 * step
-        return Effort(*self.numbers[at : at + 3]) if epoch == self.numbers[0] else Effort()
+    def set(self, efforts: Sequence[Effort], selectivities: Sequence[float]) -> None:
+        rows = zip(efforts, selectivities, strict=True)
+        for at, number in enumerate((each for effort, kept in rows for each in (*effort, kept)), start=1):
+            self.numbers[at] = number
 
     def claim_counter(self, step: int) -> int:
         """The place of a counter that only the caller writes. An append is atomic, so it gives a ticket."""
@@ -65,42 +76,54 @@ class Board:
         self.numbers[cell] = step
         return cell + 1
 
-    def counts(self, steps: int) -> list[float]:
-        totals, cells = [0.0] * steps, self.numbers[self._CELLS :].tolist()
-        for step, count in zip(cells[::2], cells[1::2], strict=True):
-            totals[int(step)] += count
-        return totals
+    def row(self, step: int) -> "memoryview[float]":
+        return self.numbers[1 + self._ROW * step : 1 + self._ROW * (step + 1)]
+
+    def counts(self) -> list[tuple[int, float]]:
+        """Each instance's step, and its calls so far."""
+        cells = self.numbers[self._CELLS :].tolist()
+        return [(int(step), count) for step, count in zip(cells[::2], cells[1::2], strict=True)]
 
 
 class Work:
     """One step's function, in each of the shapes that a query uses."""
 
-    def __init__(self, board_path: Path, step: int, selectivity: float) -> None:
-        self._board_path, self._step, self._selectivity = board_path, step, selectivity
-        self._board: Board | None = None
-        self._counter = 0
+    def __init__(self, board_path: Path, step: int, payload: Record) -> None:
+        self._board_path, self._step, self._payload = board_path, step, payload
+        self._numbers: Any = None
 
     def map(self, record: Record) -> Record:
-        if self._board is None:
-            self._board = Board(self._board_path)
-            self._counter = self._board.claim_counter(self._step)
-        self._board.effort(self._step, record[0]).spend()
-        self._board.numbers[self._counter] += 1
+        if self._numbers is None:
+            board = Board(self._board_path)
+            self._numbers, self._row = board.numbers, board.row(self._step)
+            self._counter = board.claim_counter(self._step)
+        if record[0] == self._numbers[0]:
+            Effort(*self._row[:-1]).spend()
+        self._numbers[self._counter] += 1
         return record
 
     def parse(self, line: str) -> Record:
-        epoch, serial, key, scheduled, padding = line.split(",")
-        return self.map((int(epoch), int(serial), int(key), float(scheduled), padding))
+        epoch, serial, key, _ = line.split(",")
+        return self.map((int(epoch), int(serial), int(key), *self._payload))
 
     def filter(self, record: Record) -> bool:
-        return hash((self.map(record)[1], self._step)) % 1000 < 1000 * self._selectivity
+        return bool(hash((self.map(record)[1], self._step)) % 1000 < 1000 * self._row[-1])
 
     def flat_map(self, record: Record) -> list[Record]:
-        return [self.map(record)] * int(self._selectivity)
+        return [self.map(record)] * int(self._row[-1])
 
     def format(self, record: Record) -> str:
-        return f"{self.map(record)[0]},{record[3]}\n"
+        return f"{self.map(record)[1]}\n"
+
+    def udf(self, epoch: int, text: str) -> str:
+        self.map((epoch,))
+        return text
+
+    def pandas(self, epochs: Any, texts: Any) -> Any:
+        for epoch in epochs.tolist():
+            self.map((epoch,))
+        return texts
 
 
-def key_of(record: Record) -> int:
+def key_of(record: Record) -> Any:
     return record[2]

@@ -1,133 +1,162 @@
-"""Random training queries, and random ways to deploy and load them. None is a benchmark application."""
+"""Random training queries. None is a benchmark application, and a query's number decides all about it."""
 
-import math
 import random
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from jax_model.placement import place
-from jax_model.workload import Layout, Workers, Workload
-from pyflink_panda.collect.load import Effort
-from pyflink_panda.graph import JobGraph
-from pyflink_panda.guard import structure
-from pyflink_panda.guard.limits import Facts, classes_of
-from pyflink_panda.options.table import Options
+import numpy as np
 
-_PARALLELISMS = (1, 1, 1, 2, 2, 2, 3, 4, 4, 6, 8, 12, 16)
-_MOST_PROCESSES = 16
+from jax_model.corpus import Family
+from jax_model.prediction import Floats
+
+_FAMILIES = {Family.STREAM: 64, Family.SQL: 12, Family.JVM: 10, Family.FILTERS: 7, Family.JOINS: 7}
+_KEYED = ("keyed", "count_window", "time_window", "over")
 
 
 @dataclass(frozen=True)
 class Step:
-    """`shape` is parse, map, filter, flat_map, keyed, window, union, join or format."""
+    """`shape` is parse, map, filter, flat_map, keyed, count_window, time_window, union, join or format.
+
+    In SQL it is parse, udf, pandas, filter, project, over, time_window, join or format. A window takes in
+    `size` records and moves on by `slide`; keyed state holds the last `size` values.
+    """
 
     shape: str
     inputs: tuple[int, ...] = ()
-    selectivity: float = 1.0
+    size: int = 1
+    slide: int = 1
+
+    @property
+    def calls_per_record(self) -> int:
+        return self.size // self.slide if self.shape.endswith("window") else 1
 
 
 @dataclass(frozen=True)
 class Query:
-    """Each parse step has a source of its own, and each format step a sink. `skew` is a Zipf exponent."""
+    """Each parse step has a source of its own, and each format step a sink.
 
+    Its keys are `keys` numbers from `first_key` on. A record carries `payload` besides, and is pickled
+    unless the query is `typed`.
+    """
+
+    family: Family
     steps: tuple[Step, ...]
     keys: int
-    skew: float
-    padding_bytes: int
+    first_key: int
+    payload: tuple[int | float | str, ...]
+    typed: bool
 
     @property
     def sources(self) -> int:
         return sum(step.shape == "parse" for step in self.steps)
 
     @property
-    def inflows(self) -> list[float]:
-        """Each step's input records for each source record."""
-        flows: list[float] = []
-        for step in self.steps:
-            flows.append(
-                sum(flows[at] * self.steps[at].selectivity for at in step.inputs) or 1 / self.sources
-            )
-        return flows
+    def in_sql(self) -> bool:
+        return self.family in (Family.SQL, Family.JVM)
 
-    def keyed_serials(self) -> Iterator[tuple[int, int]]:
-        weights = [1 / rank**self.skew for rank in range(1, self.keys + 1)]
-        keys = random.Random(0).choices(range(self.keys), weights, k=20_011)
-        for serial in range(1 << 62):
-            yield serial, keys[serial % len(keys)]
+    @property
+    def in_event_time(self) -> bool:
+        return any(
+            step.shape == "time_window" or (self.in_sql and step.shape == "join") for step in self.steps
+        )
+
+    @property
+    def is_keyed(self) -> bool:
+        """By its records' key. A SQL join is by their serial number."""
+        return any(step.shape in _KEYED or (step.shape == "join" and not self.in_sql) for step in self.steps)
+
+    @property
+    def in_python(self) -> list[int]:
+        """The steps that call a function, whose effort can be set."""
+        return [
+            at for at, step in enumerate(self.steps) if not self.in_sql or step.shape in ("udf", "pandas")
+        ]
+
+    def key_shares(self, skew: float) -> Floats:
+        """`skew` is a Zipf exponent."""
+        weights = np.arange(1.0, self.keys + 1) ** -skew
+        return np.asarray(weights / weights.sum())
 
 
-def random_query(rng: random.Random) -> Query:
-    steps = [Step("parse")]
-
-    def extend(tip: int, length: int) -> int:
-        for _ in range(length):
-            shapes = ["map", "map", "map", "flat_map", "keyed", "keyed", "window"]
-            shape = rng.choice(shapes if steps[tip].shape == "filter" else [*shapes, "filter", "filter"])
-            selectivity = {"filter": rng.uniform(0.2, 0.9), "flat_map": rng.choice([2, 3]), "window": 1 / 5}
-            steps.append(Step(shape, (tip,), round(selectivity.get(shape, 1.0), 2)))
-            tip = len(steps) - 1
-        return tip
-
-    tip = extend(0, rng.choice([0, 0, 1, 1, 2, 2, 3]))
-    if rng.random() < 0.25:
-        steps.append(Step("parse"))
-        other = extend(len(steps) - 1, rng.choice([0, 1]))
-        steps.append(Step(rng.choice(["union", "join"]), (tip, other)))
-        tip = len(steps) - 1
-    for _ in range(2 if rng.random() < 0.15 else 1):
-        last = extend(tip, rng.choice([0, 1]))
-        steps.append(Step("format", (last,)))
-    windowed = any(step.shape == "window" for step in steps)
+def random_query(number: int) -> Query:
+    rng = random.Random(f"query {number}")
+    (family,) = rng.choices(list(_FAMILIES), list(_FAMILIES.values()))
+    graph = _Graph(rng)
+    if family in (Family.SQL, Family.JVM):
+        graph.relational(with_udfs=family is Family.SQL)
+    else:
+        graph.streaming(family)
+    windowed = any(step.shape.endswith("window") for step in graph.steps)
+    text_bytes = rng.choice([5, 10, 30, 100, 200])
+    fields = [
+        rng.choice([rng.randrange(10**6), rng.random(), "x" * text_bytes]) for _ in range(rng.randint(0, 12))
+    ]
     return Query(
-        steps=tuple(steps),
-        keys=rng.choice([4, 16, 64] if windowed else [4, 16, 64, 500, 5000]),
-        skew=rng.choice([0.0, 0.0, 0.7, 1.2]),
-        padding_bytes=rng.choice([10, 50, 200, 1000]),
+        family=family,
+        steps=tuple(graph.steps),
+        keys=rng.choice([4, 16, 40] if windowed else [4, 16, 64, 500, 5000]),
+        first_key=rng.randrange(90_000),
+        payload=tuple(fields),  # type: ignore[arg-type]
+        typed=rng.random() < 0.5,
     )
 
 
-def random_layout(rng: random.Random, graph: JobGraph, workload: Workload) -> Layout:
-    """Neighbours often keep one parallelism, as they do in good plans."""
-    facts = Facts(graph, {}, Options())
-    rules = (structure.sources, structure.sinks, structure.forward_edges, structure.helpers)
-    classes = classes_of(graph, [limit for rule in rules for limit in rule(facts)])
-    workers = rng.choice([Workers.LOOPBACK, Workers.PER_SLOT, Workers.PER_SLOT, Workers.PER_OPERATOR])
-    second_group = rng.randrange(1, len(classes)) if rng.random() < 0.15 else len(classes)
-    while True:
-        placed, width = {}, rng.choice(_PARALLELISMS)
-        for at, tied in enumerate(classes):
-            width = width if rng.random() < 0.65 else rng.choice(_PARALLELISMS)
-            group = "default" if at < second_group else "second"
-            placed.update(dict.fromkeys(tied.members, (min(width, tied.most or width), group)))
-        layout = Layout(
-            parallelism=tuple(placed[operator.id][0] for operator in graph.operators),
-            groups=tuple(placed[operator.id][1] for operator in graph.operators),
-            workers=workers,
-            bundle_size=rng.choice([100, 1000, 1000, 1000]),
-            bundle_seconds=rng.choice([0.02, 0.1, 0.3, 1.0, 1.0, 1.0]),
-            buffer_timeout_seconds=rng.choice([0.005, 0.02, 0.1, 0.1]),
+class _Graph:
+    """Each method adds steps, and gives the last of them."""
+
+    def __init__(self, rng: random.Random) -> None:
+        self._rng = rng
+        self.steps: list[Step] = []
+
+    def streaming(self, family: Family) -> None:
+        """Only the families that are never trained on have filters in a row, or joins of four streams."""
+        rng, tip = self._rng, self._add("parse")
+        if family is Family.FILTERS:
+            tip = self._any(tip, rng.choice([0, 0, 1]), ["map", "keyed"])
+            for _ in range(rng.randint(2, 4)):
+                tip = self._add("filter", tip)
+        elif family is Family.JOINS or rng.random() < 0.2:
+            shape = "join" if family is Family.JOINS or rng.random() < 0.7 else "union"
+            tip = self._stateless(tip, rng.choice([0, 0, 1]))
+            for _ in range(rng.choice([3, 4] if family is Family.JOINS else [1, 1, 2])):
+                tip = self._add(shape, tip, self._stateless(self._add("parse"), rng.choice([0, 0, 1])))
+        elif rng.random() < 0.12:
+            tip = self._add("time_window", self._any(tip, rng.choice([0, 1]), ["map"]))
+        else:
+            shapes = ["map", "map", "map", "flat_map", "filter", "filter", "keyed", "keyed", "keyed"]
+            tip = self._any(tip, rng.choice([0, 1, 1, 2, 2, 3, 4]), shapes)
+            tip = self._any(tip, int(rng.random() < 0.15), ["count_window"])
+        for _ in range(2 if rng.random() < 0.12 else 1):
+            self._add("format", self._stateless(tip, rng.choice([0, 0, 1])))
+
+    def relational(self, with_udfs: bool) -> None:
+        rng, tip = self._rng, self._add("parse")
+        calls = ["udf", "udf", "pandas"] if with_udfs else ["project"]
+        tip = self._any(self._any(tip, rng.choice([0, 1]), ["filter"]), 1, calls)
+        shape = rng.choice(
+            ["", "over", "time_window", "join"] if with_udfs else ["over", "time_window", "join"]
         )
-        if place(workload, layout).processes <= _MOST_PROCESSES:
-            return layout
+        if shape:
+            tip = self._add(shape, tip, *([self._add("parse")] if shape == "join" else []))
+            tip = self._any(tip, rng.choice([0, 0, 1]), calls)
+        self._add("format", tip)
 
+    def _stateless(self, tip: int, length: int) -> int:
+        return self._any(tip, length, ["map", "map", "filter"])
 
-def random_efforts(rng: random.Random, query: Query, parallelism: Sequence[int]) -> list[Effort]:
-    """Keeps the throughput high enough for queues to fill within seconds."""
+    def _any(self, tip: int, length: int, shapes: list[str]) -> int:
+        for _ in range(length):
+            after_a_filter = self.steps[tip].shape == "filter"
+            tip = self._add(self._rng.choice([s for s in shapes if s != "filter" or not after_a_filter]), tip)
+        return tip
 
-    def between(least: float, most: float) -> float:
-        return math.exp(rng.uniform(math.log(least), math.log(max(most, least))))
-
-    costly = rng.sample(range(len(query.steps)), min(rng.choice([0, 1, 1, 1, 2, 2, 3]), len(query.steps)))
-    efforts = [Effort(python=between(2e-6, 40e-6)) if rng.random() < 0.3 else Effort() for _ in query.steps]
-    for step in costly:
-        most = 2e-3 / max(query.inflows[step], 1)
-        wait = between(200e-6, min(most * parallelism[step], 20e-3))
-        efforts[step] = rng.choice(
-            [
-                *[Effort(python=between(100e-6, most))] * 3,
-                *[Effort(wait=wait)] * 2,
-                Effort(native=between(200e-6, most)),
-                Effort(python=between(50e-6, most / 2), wait=wait),
-            ]
-        )
-    return efforts
+    def _add(self, shape: str, *inputs: int) -> int:
+        sizes = {
+            "count_window": [5, 10, 20],
+            "time_window": [50, 100, 200],
+            "keyed": [1, 1, 10, 100],
+            "over": [5, 50],
+        }
+        slide = self._rng.choice(sizes.get(shape, [1]))
+        overlap = self._rng.choice([1, 1, 2, 3]) if shape.endswith("window") else 1
+        self.steps.append(Step(shape, inputs, slide * overlap, slide))
+        return len(self.steps) - 1

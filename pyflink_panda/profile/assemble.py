@@ -83,8 +83,11 @@ def _keys(graph: JobGraph, operator: Operator, reports: Mapping[str, Report]) ->
     ]
     own = reports[operator.id].input_key_counts if operator.id in reports else ()
     counts = max([own, *seen], key=sum)
-    if not counts:
-        return _UNKNOWN_KEYS
+    return keys_from(counts) if counts else _UNKNOWN_KEYS
+
+
+def keys_from(counts: tuple[int, ...]) -> Keys:
+    """`counts` are of a sample's keys, in descending order."""
     distinct = distinct_keys(counts)
     hot = [count for count in counts[:_HOT_KEYS] if count > 1 or distinct == len(counts)]
     return Keys(distinct, tuple(count / sum(counts) for count in hot))

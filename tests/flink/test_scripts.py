@@ -15,6 +15,7 @@ import pytest
 from harness import ROOT, needs, planned, python, run, saved_job
 
 from jax_model.corpus import read_corpus
+from pyflink_panda.collect.queries import random_query
 
 JOB = """
 import argparse, time
@@ -185,15 +186,17 @@ def test_enrichment(tmp_path):
 
 
 def test_collect_measures_what_the_corpus_lacks(tmp_path):
-    shipped = (ROOT / "benchmarks/corpus.jsonl").read_text().splitlines()
-    (tmp_path / "corpus.jsonl").write_text(shipped[0])
-    python("-m", "pyflink_panda", "collect", "corpus.jsonl", "--queries=2", cwd=tmp_path)
-    (_, again), original = (
-        read_corpus(tmp_path / "corpus.jsonl"),
-        read_corpus(ROOT / "benchmarks/corpus.jsonl")[1],
+    (tmp_path / "corpus.jsonl").write_text(
+        (ROOT / "benchmarks/starter-corpus.jsonl").read_text().splitlines()[0]
     )
-    assert (again.query, again.layout) == (1, original.layout)
-    assert [point.throughput > 0 for point in again.points] == [True, True]
+    ran = python("-m", "pyflink_panda", "collect", "corpus.jsonl", "--queries=2", cwd=tmp_path)
+    _, added = read_corpus(tmp_path / "corpus.jsonl")
+    assert "1 of 1: query 1" in ran.stderr
+    assert (added.query, added.family, len(added.points)) == (1, "stream", 3)
+    for point in added.points:
+        counted = [rate for rate in point.stage_rates if rate is not None]
+        assert len(counted) == len(random_query(1).steps)
+        assert min(point.throughput, point.usage.python_cores, point.usage.speed, *counted) > 0
 
 
 @pytest.mark.parametrize("first", ["pyflink_panda", "pyflink.table"])

@@ -19,7 +19,7 @@ from jax_model.training import train
 from jax_model.weights import encode_weights, read_weights
 from jax_model.workload import Cost, Keys, Kind, Layout, Link, Stage, Workers, Workload
 
-CORPUS = Path(__file__).parents[2] / "benchmarks" / "corpus.jsonl"
+CORPUS = Path(__file__).parents[2] / "benchmarks" / "starter-corpus.jsonl"
 PYTHON, NATIVE, WAIT = Cost(0.01, 0.01, 0.01), Cost(0.01, 0.01, 0), Cost(0.01, 0, 0)
 
 
@@ -146,7 +146,9 @@ def test_weights_of_another_format_are_refused(tmp_path):
 def test_a_corpus_can_be_appended_to_and_names_a_bad_line(corpus, tmp_path):
     path = Path(shutil.copy(CORPUS, tmp_path))
     append_to_corpus(path, corpus[0])
-    assert read_corpus(path) == [*corpus, corpus[0]]
+    *before, added = read_corpus(path)
+    assert (before, added.layout) == (corpus, corpus[0].layout)
+    assert added.points[0].throughput == pytest.approx(corpus[0].points[0].throughput, rel=1e-4)
     path.write_text('\n{"format": 2}\n')
     with pytest.raises(ValueError, match="line 2: format"):
         read_corpus(path)

@@ -1,0 +1,190 @@
+"""Pilots one training query, deploys it, and has it measured at a few settings."""
+
+import multiprocessing
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from jax_model.analytical import backbone
+from jax_model.corpus import Deployment, Point, changed
+from jax_model.prediction import Resource
+from jax_model.workload import Cost, Host, Keys, Layout, Workload
+from pyflink_panda.cluster.local import local_host
+from pyflink_panda.collect.driver import Expected, Script, Seen, drive
+from pyflink_panda.collect.feed import Lines, listener
+from pyflink_panda.collect.layouts import random_layout
+from pyflink_panda.collect.load import Board, Effort
+from pyflink_panda.collect.queries import Query, random_query
+from pyflink_panda.collect.settings import Setting, plain_setting, random_settings
+from pyflink_panda.flink.apply import applied
+from pyflink_panda.flink.capture import Captured, capture
+from pyflink_panda.flink.generation import java_environment
+from pyflink_panda.flink.jobs import running
+from pyflink_panda.flink.pilot import run_pilot
+from pyflink_panda.flink.training_jobs import build_job, key_groups, spread_over
+from pyflink_panda.options.table import Options
+from pyflink_panda.profile.assemble import assemble, keys_from
+from pyflink_panda.profile.assignments import assignments_for
+from pyflink_panda.profile.workload import workload_of
+from pyflink_panda.samples.files import SAMPLE_RECORDS
+from pyflink_panda.workers.stopwatch import GilProbe, Stopwatch
+
+_SETTINGS = 3
+_LONGEST_SECONDS = 300
+_TIMING_SECONDS = 0.1
+_WIDTHS = {
+    False: (1, 2, 2, 2, 3, 4, 4, 6, 8, 12),
+    True: (3, 4, 6, 8, 8, 10, 12, 14, 16, 16),
+}  # By `emulated`.
+_MOST_WIDTH_FOR_A_CORE = 6
+
+
+def measure(
+    number: int, repeat: int, layout: Layout | None, driver_cores: set[int], warm_up_seconds: float
+) -> Deployment:
+    """With no `layout`, one is drawn."""
+    query, rng, host = random_query(number), random.Random(f"deployment {number}"), local_host()
+    emulated = bool(query.in_python) and host.cores > 1 and rng.random() < 0.4
+    width = rng.choice(_WIDTHS[emulated])
+    width = width if emulated else min(width, int(_MOST_WIDTH_FOR_A_CORE * host.cores))
+    settings = random_settings(rng, query, width, emulated, _SETTINGS)
+    task_managers = rng.choice([1, 1, 1, 1, 2, 3])
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="panda-")))
+        sink, *sources = (stack.enter_context(listener()) for _ in range(1 + query.sources))
+        ports = [server.getsockname()[1] for server in sources]
+        captured = capture(build_job(query, folder / "board", ports, sink.getsockname()[1]), {})
+        steps = [_step_of(operator.name) for operator in captured.graph.operators]
+        workload = _piloted(captured, query, Board(folder / "board"))
+
+        points = [_point(query, setting, steps, host) for setting in settings]
+        if layout is None:
+            as_if = replace(host, cores=host.cores * (8 if emulated else 1))
+            layout = random_layout(rng, captured.graph, changed(workload, points[0]), as_if, width)
+        task_managers = min(task_managers, layout.slots)
+
+        expected = [_expected(changed(workload, point), layout, host, steps) for point in points]
+        script = Script(
+            query, settings, expected, folder / "board", layout.bundle_seconds, warm_up_seconds, driver_cores
+        )
+        pool = stack.enter_context(multiprocessing.get_context("spawn").Pool(1))
+        driving = pool.apply_async(drive, (script, sources, sink))
+        spread_over(captured.configuration, task_managers, layout.slots)
+        generated = stack.enter_context(applied(captured, layout))
+        submitted = time.monotonic()
+        result = stack.enter_context(running(java_environment(captured.environment), generated.stream_graph))
+        while not driving.ready() and time.monotonic() < submitted + _LONGEST_SECONDS:
+            driving.wait(2)
+            if result.isDone():
+                result.get()
+        started, seen = driving.get(0)
+
+    return Deployment(
+        format=1,
+        query=number,
+        flink_version=version("apache-flink"),
+        emulated=any(effort.held for setting in settings for effort in setting.efforts),
+        workload=workload,
+        layout=layout,
+        startup_seconds=started - submitted,
+        points=tuple(_completed(point, each, steps) for point, each in zip(points, seen, strict=True)),
+        family=query.family,
+        repeat=repeat,
+        task_managers=task_managers,
+        pilot_speed=host.speed,
+    )
+
+
+def _step_of(operator_name: str) -> int | None:
+    return int(operator_name.removeprefix("step")) if operator_name.startswith("step") else None
+
+
+def _piloted(captured: Captured, query: Query, board: Board) -> Workload:
+    plain, graph = plain_setting(query), captured.graph
+    board.set(plain.efforts, plain.selectivities)
+    sample = Lines(query, plain.skew, 0).of(np.arange(SAMPLE_RECORDS)).decode().splitlines()
+    fed = tuple(
+        replace(op, source=op.source and replace(op.source, sample="given")) for op in graph.operators
+    )
+    graph = replace(graph, operators=fed)
+    assignments = [replace(each, may_act=True) for each in assignments_for(graph, Options())]
+    reports = run_pilot(
+        replace(captured, samples={source.id: sample for source in graph.sources}), assignments
+    )
+    if stopped := [report for report in reports.values() if report.stopped]:
+        raise RuntimeError(f"in the pilot, {stopped[0].operator_id} {stopped[0].stopped}")
+    return workload_of(graph, assemble(graph, reports))
+
+
+def _point(query: Query, setting: Setting, steps: list[int | None], host: Host) -> Point:
+    """What is set, and as yet nothing that was seen. Keys are as a pilot's sample would show them."""
+    counts = Counter(Lines(query, setting.skew, 0).keys(np.arange(SAMPLE_RECORDS)).tolist())
+    keys: Keys | None = (
+        keys_from(tuple(count for _, count in counts.most_common())) if query.is_keyed else None
+    )
+
+    costs = map(_timed, setting.efforts, (step.calls_per_record for step in query.steps))
+    added = list(costs)
+    return Point(
+        added_costs=tuple(Cost() if step is None else added[step] for step in steps),
+        host=host,
+        throughput=0,
+        stage_rates=(),
+        unsteadiness=1,
+        paced=None,
+        selectivities=tuple(None if step is None else setting.selectivities[step] for step in steps),
+        keys=keys,
+        key_group_counts=_by_key_group(counts) if keys and not query.in_sql else (),
+    )
+
+
+def _by_key_group(counts: Mapping[int, int]) -> tuple[int, ...]:
+    return tuple(np.bincount(key_groups(list(counts)), list(counts.values()), 128).astype(int).tolist())
+
+
+def _expected(workload: Workload, layout: Layout, host: Host, steps: list[int | None]) -> Expected:
+    """The gate is the first of the steps that share the busiest thread."""
+    prediction = backbone(workload, layout, host)
+    threads, shares = prediction.placement.threads, prediction.placement.shares
+    busiest = threads[int(prediction.loads[:, Resource.THREAD].argmax())]
+    stages = {step: at for at, step in enumerate(steps) if step is not None}
+    return Expected(
+        gate=min((step for step, at in stages.items() if threads[at] == busiest), default=0),
+        seconds={step: prediction.demands[at, Resource.THREAD] / shares[at] for step, at in stages.items()},
+    )
+
+
+def _completed(point: Point, seen: Seen, steps: list[int | None]) -> Point:
+    saturated = seen.saturated
+    return replace(
+        point,
+        host=replace(point.host, speed=seen.speed),
+        throughput=saturated.throughput,
+        stage_rates=tuple(None if step is None else saturated.step_rates[step] for step in steps),
+        busiest_shares=tuple(None if step is None else saturated.busiest_shares[step] for step in steps),
+        unsteadiness=saturated.unsteadiness,
+        usage=saturated.usage,
+        paced=seen.paced,
+    )
+
+
+def _timed(effort: Effort, calls: int) -> Cost:
+    """What the pilot's own instrument reads for this effort."""
+    if not any(effort):
+        return Cost()
+    watch, gil = Stopwatch(), GilProbe()
+    while watch.elapsed_seconds < _TIMING_SECONDS * min(sum(effort) / 200e-6, 1) or watch.calls < 5:
+        with watch.timing(gil):
+            effort.spend()
+    gil.stop()
+    return Cost(
+        *(calls * total / watch.calls for total in (watch.wall_seconds, watch.cpu_seconds, watch.gil_seconds))
+    )

@@ -1,0 +1,60 @@
+"""Ways to deploy a training query: at random, or near the plan that the optimiser would choose."""
+
+import random
+from dataclasses import replace
+
+from jax_model.analytical import AnalyticalModel
+from jax_model.placement import place
+from jax_model.workload import Host, Layout, Workers, Workload
+from pyflink_panda.graph import JobGraph
+from pyflink_panda.guard import order, structure
+from pyflink_panda.guard.limits import Facts, classes_of
+from pyflink_panda.options.table import Options
+from pyflink_panda.solve.problem import Choice, Goal, Problem
+from pyflink_panda.solve.search import best_layout
+
+# Only what a query needs to run at all. Its results do not matter, except that no record may come late.
+_RULES = (structure.sources, structure.sinks, structure.forward_edges, structure.helpers, order.watermarks)
+
+
+def random_layout(rng: random.Random, graph: JobGraph, workload: Workload, host: Host, width: int) -> Layout:
+    """`width` is the most subtasks of an operator. Processes are slow to start, so few more than that do."""
+    workers = rng.choice([Workers.LOOPBACK, Workers.PER_SLOT, Workers.PER_SLOT, Workers.PER_OPERATOR])
+    problem = _problem(replace(graph, workers=workers), workload, host, width)
+    planned = problem.widths(best_layout(problem, AnalyticalModel()))
+    near_the_plan, in_two_groups = rng.random() < 0.5, rng.random() < 0.15
+    while True:
+        widths, wish = [], width
+        for choice, best in zip(problem.choices, planned, strict=True):
+            if near_the_plan:
+                wish = best if rng.random() < 0.7 else rng.choice([best - 1, best + 1, 2 * best, width])
+            elif rng.random() < 0.3:  # Neighbours mostly keep one parallelism, as they do in good plans.
+                wish = rng.choice([1, width, rng.randint(1, width)])
+            widths.append(max(min(wish, choice.most), choice.least))
+        layout = replace(
+            problem.layout(widths, workers),
+            bundle_size=rng.choice([100, 300, 1000, 1000, 1000, 1000]),
+            bundle_seconds=rng.choice([0.01, 0.02, 0.05, 0.1, 0.3, 1.0, 1.0, 1.0, 1.0]),
+            buffer_timeout_seconds=rng.choice([0.005, 0.02, 0.1, 0.1]),
+        )
+        if in_two_groups and len(problem.choices) > 1:
+            later = {
+                at for choice in problem.choices[rng.randrange(1, len(widths)) :] for at in choice.stages
+            }
+            layout = replace(
+                layout,
+                groups=tuple("second" if at in later else "default" for at in range(len(layout.groups))),
+            )
+        if place(workload, layout).processes <= max(width, min(4 * host.cores, 8)):
+            return layout
+        if rng.random() < 0.1:
+            workers, in_two_groups = Workers.PER_SLOT, False
+
+
+def _problem(graph: JobGraph, workload: Workload, host: Host, width: int) -> Problem:
+    facts = Facts(graph, {}, Options())
+    choices = tuple(
+        Choice(tuple(map(graph.position, tied.members)), tied.least, min(tied.most or width, width))
+        for tied in classes_of(graph, [limit for rule in _RULES for limit in rule(facts)])
+    )
+    return Problem(workload, host, graph.as_written, choices, (graph.workers,), width, Goal())

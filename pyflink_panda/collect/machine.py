@@ -1,0 +1,73 @@
+"""Watches the machine while a query is measured: how fast its cores are, and who uses them."""
+
+import contextlib
+import time
+from typing import NamedTuple
+
+import psutil
+
+from jax_model.corpus import Usage
+
+_PROBE_ITERATIONS, _PROBE_EVERY_SECONDS = 10_000, 0.05
+
+
+class Reading(NamedTuple):
+    """CPU seconds so far, on the monotonic clock."""
+
+    time: float
+    everyone: float
+    driver: float
+    jvm: float
+    python: dict[int, float]
+    probes: int
+
+
+class Machine:
+    def __init__(self, script: int) -> None:
+        """`script` is the process that submitted the job, and started its JVM."""
+        root = psutil.Process(script)
+        self._processes = {}
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                if process != psutil.Process():
+                    self._processes[process] = process.name() == "java"
+        self._probe_seconds: list[float] = []
+        self._next_probe = 0.0
+
+    def probe(self) -> None:
+        """Times a little of the loop that defines a core's speed, if that is due."""
+        if time.monotonic() > self._next_probe:
+            start, total = time.thread_time(), 0
+            for number in range(_PROBE_ITERATIONS):
+                total += number & 7
+            self._probe_seconds.append(time.thread_time() - start)
+            self._next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
+
+    def read(self) -> Reading:
+        seconds = {}
+        for process in self._processes:
+            with contextlib.suppress(psutil.Error):
+                seconds[process] = sum(process.cpu_times()[:2])
+        times = psutil.cpu_times()
+        return Reading(
+            time=time.monotonic(),
+            everyone=times.user + times.nice + times.system + getattr(times, "steal", 0),
+            driver=time.process_time(),
+            jvm=sum(used for process, used in seconds.items() if self._processes[process]),
+            python={process.pid: used for process, used in seconds.items() if not self._processes[process]},
+            probes=len(self._probe_seconds),
+        )
+
+    def usage(self, before: Reading, after: Reading) -> Usage:
+        seconds = after.time - before.time
+        workers = [used - before.python.get(pid, used) for pid, used in after.python.items()]
+        jvm, driver = after.jvm - before.jvm, after.driver - before.driver
+        probes = self._probe_seconds[before.probes : after.probes]
+        return Usage(
+            speed=_PROBE_ITERATIONS * len(probes) / sum(probes) / 1e6,
+            jvm_cores=jvm / seconds,
+            python_cores=sum(workers) / seconds,
+            busiest_worker_cores=max(workers) / seconds,
+            driver_cores=driver / seconds,
+            foreign_cores=max(after.everyone - before.everyone - jvm - driver - sum(workers), 0) / seconds,
+        )

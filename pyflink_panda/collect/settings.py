@@ -1,0 +1,108 @@
+"""What can be changed in a running training query: costs, selectivities, skew and the rate."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyflink_panda.collect.load import Effort
+from pyflink_panda.collect.queries import Query
+
+_MOST_SECONDS = 20e-3
+_LEAST_RATE = 400  # Records a second. Any slower, and a few seconds would hold too few bundles.
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The tuples have an entry for each step. `load` is the paced rate, as a share of the throughput."""
+
+    efforts: tuple[Effort, ...]
+    selectivities: tuple[float, ...]
+    skew: float
+    load: float
+
+    def inflows(self, query: Query) -> list[float]:
+        """Each step's input records for each source record."""
+        flows: list[float] = []
+        for step in query.steps:
+            flows.append(sum(flows[at] * self.selectivities[at] for at in step.inputs) or 1 / query.sources)
+        return flows
+
+
+def plain_setting(query: Query) -> Setting:
+    """For the pilot and the warm-up."""
+    return Setting((Effort(),) * len(query.steps), _selectivities(query, 0, random.Random(0)), 0, 0)
+
+
+def random_settings(
+    rng: random.Random, query: Query, width: int, emulated: bool, count: int
+) -> list[Setting]:
+    """Efforts are sized for about `width` subtasks. Half of the settings load the same steps as the first."""
+    costly, settings = _costly_steps(rng, query), []
+    for _ in range(count):
+        # In SQL, skew would change a window's selectivity, which only the pilot counts.
+        skew = 0.0 if query.in_sql and query.in_event_time else rng.choice([0.0, 0.0, 0.7, 1.2])
+        idle = Setting((), _selectivities(query, skew, rng), skew, rng.uniform(0.1, 0.9))
+        efforts = [Effort()] * len(query.steps)
+        for step in query.in_python:
+            calls = idle.inflows(query)[step] * query.steps[step].calls_per_record
+            if step in costly:
+                efforts[step] = _effort(rng, 1 / _LEAST_RATE / calls / len(costly) ** 0.5, width, emulated)
+            elif rng.random() < 0.3:
+                efforts[step] = Effort(python=_between(rng, 1e-6, 40e-6))
+        settings.append(Setting(tuple(efforts), idle.selectivities, skew, idle.load))
+        costly = costly if rng.random() < 0.5 else _costly_steps(rng, query)
+    return settings
+
+
+def _costly_steps(rng: random.Random, query: Query) -> Sequence[int]:
+    return rng.sample(query.in_python, min(rng.choice([0, 1, 1, 1, 1, 2, 2, 2, 3]), len(query.in_python)))
+
+
+def _effort(rng: random.Random, most: float, width: int, emulated: bool) -> Effort:
+    """Emulated, a function holds the GIL asleep where it would compute, as if it had a core of its own."""
+    most = min(most, _MOST_SECONDS)
+    spread = min(most * width * 0.7, _MOST_SECONDS)
+    wait = _between(rng, max(200e-6, spread / 12), spread)
+    if emulated:
+        return rng.choice(
+            [*[Effort(held=wait)] * 3, Effort(wait=wait), Effort(held=wait / 3, wait=wait * 2 / 3)]
+        )
+    return rng.choice(
+        [
+            *[Effort(python=_between(rng, 100e-6, most))] * 4,
+            *[Effort(wait=wait)] * 2,
+            Effort(native=_between(rng, 200e-6, most)),
+            Effort(python=_between(rng, 50e-6, most / 2), wait=wait),
+            Effort(python=_between(rng, 50e-6, most / 2), native=_between(rng, 200e-6, most / 2)),
+        ]
+    )
+
+
+def _selectivities(query: Query, skew: float, rng: random.Random) -> tuple[float, ...]:
+    """A SQL filter's stands in its text, so it does not change."""
+    selectivities: list[float] = []
+    outputs: list[float] = []  # For each serial number.
+    for step in query.steps:
+        inputs = [outputs[at] for at in step.inputs] or [1.0]
+        match step.shape:
+            case "filter":
+                kept = 0.5 if query.in_sql else round(rng.uniform(0.3, 0.95), 2)
+            case "flat_map":
+                kept = rng.choice([2, 3, 6])
+            case "count_window":
+                kept = 1 / step.slide
+            case "time_window":  # One result for each key that has a record in the window.
+                keys = (1 - (1 - query.key_shares(skew)) ** (step.size * inputs[0])).sum()
+                kept = float(keys / step.slide / inputs[0])
+            case "join" if query.in_sql:
+                kept = min(inputs) / sum(inputs)
+            case _:
+                kept = 1
+        selectivities.append(kept)
+        outputs.append(kept * sum(inputs))
+    return tuple(selectivities)
+
+
+def _between(rng: random.Random, least: float, most: float) -> float:
+    return math.exp(rng.uniform(math.log(least), math.log(max(most, least))))

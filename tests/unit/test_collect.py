@@ -1,0 +1,90 @@
+"""The training queries, their settings, and what becomes of their measurements."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from graphs import HOST
+
+from jax_model.corpus import Deployment, Family, Paced, Point, Usage, append_to_corpus, steady_points
+from jax_model.workload import Cost, Keys, Kind, Layout, Link, Stage, Workload
+from pyflink_panda.collect.collector import Task, tasks_lacking
+from pyflink_panda.collect.feed import Lines
+from pyflink_panda.collect.load import MOST_STEPS, Board, Work
+from pyflink_panda.collect.queries import random_query
+from pyflink_panda.collect.settings import random_settings
+
+QUERIES = [random_query(number) for number in range(300)]
+STAGES = (
+    Stage(Kind.SOURCE),
+    Stage(Kind.FILTER, selectivity=0.5),
+    Stage(Kind.PROCESS, inflow=0.5, keys=Keys(9)),
+)
+POINT = Point((Cost(), Cost(), Cost(0.001)), HOST, 100, (), 1.0, Paced(50, 1, 2, 100))
+DEPLOYMENT = Deployment(
+    1, 5, "2", False, Workload(STAGES, (Link(0, 1), Link(1, 2))), Layout((1,) * 3, ("",) * 3), 1, (POINT,)
+)
+
+
+def test_only_the_held_out_families_have_chains_of_filters_and_wide_joins():
+    for query in QUERIES:
+        steps = query.steps
+        chained = any(step.shape == steps[at].shape == "filter" for step in steps for at in step.inputs)
+        assert chained == (query.family is Family.FILTERS)
+        assert (query.sources > 3) == (query.family is Family.JOINS)
+        assert len(steps) <= MOST_STEPS
+    assert {query.family for query in QUERIES} == set(Family)
+    held_out = {family for family in Family if replace(DEPLOYMENT, query=1, family=family).held_out}
+    assert held_out == {Family.FILTERS, Family.JOINS}
+
+
+@pytest.mark.parametrize("emulated", [True, False])
+def test_only_emulated_settings_hold_the_gil_asleep(emulated):
+    settings = [
+        each for query in QUERIES for each in random_settings(random.Random(0), query, 8, emulated, 2)
+    ]
+    assert any(effort.held for each in settings for effort in each.efforts) == emulated
+    assert max(effort.wait + effort.held for each in settings for effort in each.efforts) <= 0.02 + 1e-9
+
+
+def test_a_running_filter_follows_the_board_and_counts_its_calls(tmp_path):
+    query = next(query for query in QUERIES if query.family is Family.FILTERS)
+    (setting,) = random_settings(random.Random(0), query, 1, False, 1)
+    step = next(at for at, each in enumerate(query.steps) if each.shape == "filter")
+    board, lines = Board(tmp_path / "board"), Lines(query, 0, epoch=7).of(np.arange(10**9, 10**9 + 3000))
+    board.set(setting.efforts, setting.selectivities)
+    parse, keep = (Work(tmp_path / "board", at, query.payload) for at in (0, step))
+    records = list(map(parse.parse, lines.decode().splitlines()))
+    assert [record[:2] for record in records] == [(7, 10**9 + n) for n in range(3000)]
+    assert {record[2] - query.first_key for record in records} <= set(range(query.keys))
+    assert sum(map(keep.filter, records)) / 3000 == pytest.approx(setting.selectivities[step], abs=0.03)
+    assert board.counts()[:3] == [(0, 3000), (step, 3000), (0, 0)]
+
+
+def test_a_points_selectivities_and_keys_replace_the_pilots():
+    stages = DEPLOYMENT.workload_at(replace(POINT, selectivities=(None, 0.2, None), keys=Keys(3))).stages
+    assert (stages[2].inflow, stages[2].keys, stages[2].cost, stages[1].keys) == (
+        0.2,
+        Keys(3),
+        Cost(0.001),
+        None,
+    )
+
+
+def test_what_was_unsteady_or_shared_the_cores_is_left_out():
+    shared = Usage(25, 1, 0.5, 0.5, 0, foreign_cores=0.5)
+    changes = [{}, {"unsteadiness": 2}, {"usage": shared}, {"paced": replace(POINT.paced, usage=shared)}]
+    kept = steady_points([replace(DEPLOYMENT, points=tuple(replace(POINT, **each) for each in changes))])
+    assert [point for _, point in kept] == [POINT, replace(POINT, paced=None)]
+
+
+def test_collecting_resumes_and_repeats_some_queries_at_the_end_of_their_batch(tmp_path):
+    append_to_corpus(tmp_path / "corpus", DEPLOYMENT)
+    assert tasks_lacking(tmp_path / "corpus", range(4, 9)) == [
+        Task(4, 0),
+        Task(6, 0),
+        Task(7, 0),
+        Task(5, 1),
+        Task(8, 0),
+    ]
