@@ -49,7 +49,7 @@ def order_into_tables_with_a_key(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
     ordered = carrying_order(graph, graph.sources)
     for operator in graph.operators if facts.options.order != "any" else ():
-        only_appends = operator.sink_class == "FileSink" or "Discard" in operator.sink_class
+        only_appends = operator.sink_class.startswith(("FileSink", "Discarding", "CollectSink"))
         if operator.relation and operator.relation.upserts and not only_appends:
             yield from _keep_order(facts, operator, ordered, _keyed_last(graph, operator))
 

@@ -294,6 +294,24 @@ def test_a_udf_before_a_blackhole_is_a_sink_that_a_live_pilot_must_not_feed(tmp_
     ] == ["busy"]
 
 
+def test_columns_that_take_no_null_give_a_collected_result_no_key(tmp_path):
+    tables, found = tables_in(tmp_path), []
+    with_the_table_job(tables, tables.sql_query("SELECT 1, slow(v) FROM pairs").execute, found.append)
+    assert most_subtasks(found[0])["slow"] > 1
+
+
+def test_scan_parallelism_is_a_pin_that_leaves_the_udf_free(tmp_path):
+    tables = tables_in(tmp_path)
+    tables.execute_sql(
+        "CREATE TABLE wide (k BIGINT) WITH ('connector' = 'datagen', 'scan.parallelism' = '3')"
+    )
+    captured = table_job(tables, *into_nowhere("SELECT k, slow(k) FROM wide"))
+    assert [(op.parallelism, op.pinned_by_user) for op in captured.graph.sources] == [(3, True)]
+    assert most_subtasks(captured)["slow"] > 3
+    with applied(captured, laid_out(captured.graph, "parallelism", slow=2)) as generated:
+        assert generated.placed[captured.nodes["source-1"]].getParallelism() == 3
+
+
 def test_what_no_option_lifts(tmp_path):
     tables = tables_in(tmp_path, {"parallelism.default": "2"})
     sql.file_table(tables, "changes", "k BIGINT, v BIGINT", tmp_path, [], format="debezium-json")
