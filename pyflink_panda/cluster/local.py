@@ -1,6 +1,7 @@
 """The machine that a local job runs on."""
 
 import os
+import statistics
 import time
 
 from jax_model.workload import Host
@@ -18,10 +19,12 @@ def local_host(speed: float | None = None) -> Host:
 
 def core_speed() -> float:
     """Millions of iterations a second of a fixed Python loop: the median of a few tries."""
-    seconds = []
-    for _ in range(_TRIES):
-        start, total = time.thread_time(), 0
-        for number in range(_ITERATIONS):
-            total += number & 7
-        seconds.append(time.thread_time() - start)
-    return _ITERATIONS / sorted(seconds)[_TRIES // 2] / 1e6
+    return _ITERATIONS / statistics.median(loop_seconds(_ITERATIONS) for _ in range(_TRIES)) / 1e6
+
+
+def loop_seconds(iterations: int) -> float:
+    """The CPU time of the loop that defines a core's speed."""
+    start, total = time.thread_time(), 0
+    for number in range(iterations):
+        total += number & 7
+    return time.thread_time() - start

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import psutil
 
 from jax_model.corpus import Usage
+from pyflink_panda.cluster.local import loop_seconds
 
 _PROBE_ITERATIONS, _PROBE_EVERY_SECONDS = 10_000, 0.05
 
@@ -37,10 +38,7 @@ class Machine:
     def probe(self) -> None:
         """Times a little of the loop that defines a core's speed, if that is due."""
         if time.monotonic() > self._next_probe:
-            start, total = time.thread_time(), 0
-            for number in range(_PROBE_ITERATIONS):
-                total += number & 7
-            self._probe_seconds.append(time.thread_time() - start)
+            self._probe_seconds.append(loop_seconds(_PROBE_ITERATIONS))
             self._next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
 
     def read(self) -> Reading:

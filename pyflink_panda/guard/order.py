@@ -17,7 +17,7 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
     if facts.options.order == "any":
         return
     graph = facts.graph
-    ordered, changing = carrying_order(graph, graph.sources), updating(graph)
+    ordered, changing = _carrying_order(graph, graph.sources), updating(graph)
     for operator in graph.operators:
         reads_updates = operator.keyed and any(
             edge.upstream in changing for edge in graph.inputs(operator.id)
@@ -28,7 +28,7 @@ def order_into_sensitive_operators(facts: Facts) -> Iterator[Limit]:
 
 def order_into_sinks(facts: Facts) -> Iterator[Limit]:
     graph = facts.graph
-    ordered = carrying_order(graph, graph.sources)
+    ordered = _carrying_order(graph, graph.sources)
     for operator in filter(graph.is_terminal, graph.operators) if facts.options.order == "strict" else ():
         yield from _keep_order(facts, operator, ordered, set())
 
@@ -36,8 +36,7 @@ def order_into_sinks(facts: Facts) -> Iterator[Limit]:
 def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
     """Into sinks, and functions that are not known to be without effects. Behind a key_by, key by key."""
     graph = facts.graph
-    logs = [op for op in graph.sources if op.source and op.source.is_a_log]
-    ordered = carrying_order(graph, logs)
+    ordered = in_a_logs_order(graph)
     for operator in reversed(graph.shown) if facts.options.order != "any" else ():
         may_act = operator.function and not (operator.function.trivial or facts.profile[operator.id].harmless)
         if may_act or graph.is_terminal(operator):
@@ -47,7 +46,7 @@ def order_of_a_log_into_effects(facts: Facts) -> Iterator[Limit]:
 def order_into_tables_with_a_key(facts: Facts) -> Iterator[Limit]:
     """Or an older row could overwrite a newer one."""
     graph = facts.graph
-    ordered = carrying_order(graph, graph.sources)
+    ordered = _carrying_order(graph, graph.sources)
     for operator in graph.operators if facts.options.order != "any" else ():
         only_appends = operator.sink_class.startswith(("FileSink", "Discarding", "CollectSink"))
         if operator.relation and operator.relation.upserts and not only_appends:
@@ -60,7 +59,7 @@ def order_into_changelogs(facts: Facts) -> Iterator[Limit]:
     graph = replace(facts.graph, operators=unhinted)
     for operator in graph.operators:
         if operator.relation and operator.relation.takes_changes:
-            ordered = carrying_order(graph, graph.sources)
+            ordered = _carrying_order(graph, graph.sources)
             for limit in _keep_order(replace(facts, graph=graph), operator, ordered, set()):
                 yield replace(limit, reason="a changelog must not be dealt out", lift=())
 
@@ -131,7 +130,11 @@ def _passes_order(graph: JobGraph, edge: Edge) -> bool:
     return graph.deployed(edge) not in _DEALT_OUT or receivers == 1
 
 
-def carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
+def in_a_logs_order(graph: JobGraph) -> set[str]:
+    return _carrying_order(graph, [op for op in graph.sources if op.source and op.source.is_a_log])
+
+
+def _carrying_order(graph: JobGraph, sources: Iterable[Operator]) -> set[str]:
     """The operators that, as written, get some records of these sources in a fixed order."""
     carrying = {source.id for source in sources}
     for operator in graph.operators:

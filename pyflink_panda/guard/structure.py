@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jax_model.workload import Kind, Partitioning
 from pyflink_panda.graph import Origin
 from pyflink_panda.guard.limits import Cap, Facts, Floor, Limit, Pin, Tie, hint_flag
-from pyflink_panda.guard.order import carrying_order
+from pyflink_panda.guard.order import in_a_logs_order
 
 # Unless it is set, Flink derives an operator's max parallelism from its parallelism: 128 up to here.
 _MOST_AT_DEFAULT_KEY_GROUPS = 85
@@ -58,9 +58,7 @@ def sources(facts: Facts) -> Iterator[Limit]:
 
 def sinks(facts: Facts) -> Iterator[Limit]:
     """One whose cost is hinted may widen. The optimiser spends no subtask that brings nothing."""
-    in_log_order = carrying_order(
-        facts.graph, [op for op in facts.graph.sources if op.source and op.source.is_a_log]
-    )
+    in_log_order = in_a_logs_order(facts.graph)
     for operator in (operator for operator in facts.graph.operators if operator.kind is Kind.SINK):
         # Several copies cannot be funnelled into, so they go with the chain that keeps a log's order.
         follows_a_log = (

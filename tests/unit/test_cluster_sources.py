@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pyflink_panda.cluster import rest
+from pyflink_panda.cluster import containers, local, rest
 from pyflink_panda.cluster.containers import container_limits
 from pyflink_panda.errors import OptionError, TuningError
 from pyflink_panda.options.table import read_settings
@@ -168,3 +168,11 @@ def test_a_fault_is_named_and_no_secret_with_it(monkeypatch, fault, message):
             rest.read_cluster(endpoint)
     assert len(requests) <= 1
     assert "secret" not in f"{error.value} {endpoint} {endpoint!r}"
+
+
+def test_a_local_job_counts_on_no_more_than_its_container_allows(monkeypatch):
+    for module in (containers, local):
+        monkeypatch.setattr(module, "container_limits", lambda: containers.Limits(0.5, 1000))
+    host = local.local_host()
+    assert (host.cores, host.memory_bytes) == (0.5, 1000)
+    assert host.speed > 0
