@@ -80,6 +80,11 @@ class Prediction:
         return int(self.started.sum())
 
     @property
+    def share_of_cores(self) -> float:
+        """That is busy at the `throughput`."""
+        return float(self.loads[:, Resource.CORES].max() * self.throughput)
+
+    @property
     def bottleneck(self) -> tuple[Resource, int]:
         """The resource that fills first, and the stage that takes the most of it."""
         stage, resource = np.unravel_index(self.loads.argmax(), self.loads.shape)

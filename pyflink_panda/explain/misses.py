@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from jax_model.prediction import Part, Resource
+from jax_model.prediction import Part
 from pyflink_panda.explain import units
 from pyflink_panda.explain.advice import GAIN_WORTH_TELLING, Note
 from pyflink_panda.explain.reasons import bottleneck_of
@@ -81,9 +81,10 @@ def _lifts(facts: Facts, problem: Problem, what_ifs: WhatIfs, answers: Answers) 
             yield f"{condition}, it would {gain}{how}"
     prediction = planned.prediction
     if goal.rate and goal.slowness(prediction) > 1:
-        if prediction.bottleneck[0] is Resource.CORES and not facts.cluster:
-            cores = problem.hardware.for_slots(planned.layout.slots).cores * goal.slowness(prediction)
-            yield f"It needs at least {math.ceil(cores)} cores"
+        needed = prediction.share_of_cores * goal.slowness(prediction)
+        if needed > 1 and not facts.cluster:
+            cores = problem.hardware.for_slots(planned.layout.slots).cores
+            yield f"It needs at least {math.ceil(needed * cores)} cores"
         load = math.ceil(100 * goal.rate / prediction.throughput) / 100
         if goal.rate * (prediction.spread or 1) <= prediction.throughput:
             yield f"It keeps up, if it may be {load:.0%} busy: --panda-utilization {load:g}"

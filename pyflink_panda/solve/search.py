@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from jax_model.prediction import CostModel, Resource
 from jax_model.workload import Layout, Workers
-from pyflink_panda.solve.answers import Answers, Questions, outcome_of
+from pyflink_panda.solve.answers import Answers, Outcome, Questions, outcome_of
+from pyflink_panda.solve.goal import Goal
 from pyflink_panda.solve.neighbours import neighbours, only_the_costly
 from pyflink_panda.solve.problem import Problem
 from pyflink_panda.solve.program import Bounds, Program, Solution
@@ -23,6 +24,7 @@ _MOST_ROUNDS, _MOST_STEPS = 4, 16
 _MOST_CHOICES_FOR_EVERY_WAY = 100
 _TABLES_ERROR = 1.25  # By how much they may overstate the centre's own seconds.
 _SETTLED = 1.005
+_NEARLY_FULL = 0.9
 _GIL_LOAD_WORTH_PROCESSES = 0.6
 _GAIN_WORTH_A_CHANGE = 1.1  # For a run. Anything less is inside the model's error.
 
@@ -32,13 +34,19 @@ def answers_to(questions: Questions, model: CostModel, chosen: Layout | None = N
     answers = {problem: outcome_of(problem, model, chosen or best_layout(problem, model), questions.paces)}
     outcome = answers[problem]
     is_content = problem.goal.is_stated and outcome.goal_met
-    if outcome.prediction.bottleneck[0] is Resource.CORES and problem.goal.lateness(outcome.latency) == 1:
-        answers |= dict.fromkeys(questions.roomier, outcome)  # More room cannot relieve the cores.
+    if _lacks_only_cores(problem.goal, outcome):
+        answers |= dict.fromkeys(questions.roomier, outcome)
     others = dict.fromkeys([*(() if is_content else questions.what_ifs), *questions.others])
     for other in [other for other in others if other not in answers]:
         seconds = min(_OTHER_SEARCHES_SECONDS / len(others), _SEARCH_SECONDS)
         answers[other] = outcome_of(other, model, best_layout(other, model, seconds))
     return answers
+
+
+def _lacks_only_cores(goal: Goal, outcome: Outcome) -> bool:
+    """The little that is left of them would neither be a gain to speak of, nor meet the goal."""
+    busy, slowness = outcome.prediction.share_of_cores, goal.slowness(outcome.prediction)
+    return busy >= _NEARLY_FULL and not 1 < slowness <= 1 / busy and goal.lateness(outcome.latency) == 1
 
 
 def best_layout(problem: Problem, model: CostModel, seconds: float = _SEARCH_SECONDS) -> Layout:

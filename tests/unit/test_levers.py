@@ -16,6 +16,7 @@ from pyflink_panda.graph import Batching, Checkpoints
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.table import Options
 from pyflink_panda.replay.checking import replay
+from pyflink_panda.solve import search
 from pyflink_panda.solve.pose import pose
 
 GB = 2**30
@@ -194,6 +195,18 @@ def test_more_slots_are_advised_on_this_machine_unless_its_cores_are_the_limit(c
     plan = planned(facts(line(source(), function("a"), sink()), cost, rate=2000, slots=4))
     assert not plan.goal_met
     assert any("--panda-slots" in each for each in plan.notes[0]) == lifted
+
+
+def test_cores_that_are_nearly_full_are_named_and_no_more_room_is_searched_for(monkeypatch):
+    """The serial function is the limit, but widening it could gain no more than a tenth."""
+    searches, best_layout = [], search.best_layout
+    monkeypatch.setattr(search, "best_layout", lambda *given: searches.append(given) or best_layout(*given))
+    known = facts(two_maps({"pinned_by_user": True}), report("a", 0.002), report("b", 0.005), rate=2000)
+    note = "\n".join(planned(known).notes[0])
+    assert "cores, used most" not in note
+    assert 2000 * 0.007 / 0.7 < int(re.search(r"It needs at least (\d+) cores", note)[1]) < 24
+    assert {problem.slots for problem, *_ in searches} == {searches[0][0].slots}
+    assert all(problem.usable_memory < 1 for problem, *_ in searches)
 
 
 def test_the_curve_doubles_the_slots_until_more_bring_nothing():
