@@ -17,12 +17,12 @@ GUESSES: Constants = {
     **{name: work.guess for name, work in WORK.items()},
     **{name: guess for name, (_, guess) in COMMITS.items()},
     "stopwatch": 4.0,  # Microseconds that the pilot's timing adds to a call.
-    "miss": 0.7,  # Of a state miss in the pilot, whose JVM is cold, the share that it costs in a long run.
     "backlogged_seconds": 0.5,  # A subtask with a backlog takes in so much before its timer gets a turn.
     "convoy": 0.5,
     "usable_cores": 0.95,
 }
 _SWITCH_SECONDS = 5e-3  # For so long Python lets a thread keep the GIL that another asks for.
+_MOST_FETCH_SECONDS = 500e-6  # What a state miss takes of the CPU beyond this is for decoding a large state.
 
 
 def seconds_per_record(scene: Scene, constants: Constants, bundled: Array) -> Array:
@@ -126,8 +126,8 @@ def _for_records(scene: Scene, constants: Constants) -> Array:
         [(w.part, w.taker, constants[name] * w.amount(scene)) for name, w in WORK.items() if not w.bundles],
     )
     timing = (1e-6 * constants["stopwatch"] * slowness(scene.jobs.speed) * stages.python)[..., None]
-    misses = constants["miss"] * scene.placement.misses
-    times[:, :, Part.FUNCTION] = np.maximum(stages.cost - timing, 0) + stages.miss * misses[..., None]
+    decoding = np.maximum(stages.miss[..., Resource.CORES] - _MOST_FETCH_SECONDS, 0) * scene.placement.misses
+    times[:, :, Part.FUNCTION] = np.maximum(stages.cost - timing, 0) + decoding[..., None]
     return times
 
 

@@ -12,6 +12,7 @@ from jax_model.workload import Kind
 
 REFERENCE_SPEED = 25.0
 A_WHILE_SECONDS = 200e-6  # A shorter pause in a call is more likely the pilot's noise.
+_LEAST_FETCH_SECONDS = 80e-6  # Of a worker's CPU time.
 _SPEED_EXPONENT = 0.8  # The loop that defines speed suffers more from a busy neighbour than the engine does.
 
 
@@ -76,12 +77,22 @@ def _sleeps(scene: Scene) -> Array:
     return np.asarray(np.clip(off_the_cpu / A_WHILE_SECONDS, 0, 1) * _python(scene))
 
 
+def _fetches(scene: Scene) -> Array:
+    """Of a key's state. The pilot tells whether a function makes them; its JVM is too cold to time one."""
+    makes_them = np.clip(scene.stages.miss[..., Resource.CORES] / _LEAST_FETCH_SECONDS, 0, 1)
+    return np.asarray(makes_them * scene.placement.misses)
+
+
 WORK = {
     "call": Work(Part.STEP, PYTHON, 1, _python),
     "keyed_call": Work(Part.STEP, PYTHON, 10, lambda s: _python(s) & s.stages.stateful),
     "window_call": Work(Part.STEP, PYTHON, 30, lambda s: _python(s) & s.of_kind(Kind.WINDOW)),
     # A window that has fired is cleared in the JVM at the end of the bundle, where no pilot times it.
     "window_result": Work(Part.STEP, PYTHON, 800, lambda s: _outputs(s) * s.of_kind(Kind.WINDOW)),
+    "fetch": Work(Part.STEP, PYTHON, 150, _fetches),
+    "fetch_beside_python": Work(Part.STEP, BESIDE_PYTHON, 150, _fetches),
+    "fetch_in_jvm": Work(Part.STEP, JVM, 100, _fetches),
+    "fetch_round_trip": Work(Part.STEP, NOBODY, 80, _fetches),
     "waking": Work(Part.STEP, BESIDE_JVM, 20, _sleeps),
     "oversleeping": Work(Part.STEP, NOBODY, 20, _sleeps),
     "entry": Work(Part.ENTRY, PYTHON, 2, _python),

@@ -101,9 +101,9 @@ class Stage:
     """One operator. `inflow` is its input records for each record of all the sources together.
 
     `splits` are the shares of a source's files or partitions, if those are known. An output record has
-    `fields`, and takes Python `coding_seconds` to encode and decode again, if the pilot timed that. A record
-    whose key's state is not in the worker's cache costs `miss` besides. A `relational` operator is the SQL
-    planner's, and a `batched` one calls pandas UDFs.
+    `fields`, and takes Python `coding_seconds` to encode and decode again, if the pilot timed that. In the
+    pilot, a record whose key's state was not in the worker's cache cost `miss` besides. A `relational`
+    operator is the SQL planner's, and a `batched` one calls pandas UDFs.
     """
 
     kind: Kind

@@ -20,6 +20,7 @@ from pyflink_panda.profile.assemble import keys_from
 
 MODEL = AnalyticalModel()
 CORES = HOST.cores * MODEL.weights.constants["usable_cores"]
+FETCH = Cost(2e-3, 2e-4, 2e-4)  # As a pilot times one.
 
 
 def predicted(workload, deployed, host=HOST):
@@ -96,15 +97,22 @@ def test_a_samples_chance_unevenness_is_not_taken_for_skew():
     assert busiest_share(Keys(100_000, (), tuple(counts.tolist())), 16) < 1.06 / 16
 
 
-def test_state_is_fetched_only_while_a_subtasks_keys_overflow_its_cache():
-    def slowed_by_misses(width):
-        plain, missing = (
-            predicted(keyed(Keys(4000), cost=WAIT, miss=each), layout(width)) for each in (Cost(), WAIT)
-        )
-        return plain.throughput / missing.throughput
+def slowed_by(miss, width):
+    plain, missing = (predicted(keyed(Keys(4000), miss=each), layout(width)) for each in (Cost(), miss))
+    return plain.throughput / missing.throughput
 
-    assert slowed_by_misses(1) > slowed_by_misses(2) > 1.1
-    assert slowed_by_misses(4) == 1
+
+def test_state_is_fetched_only_while_a_subtasks_keys_overflow_its_cache():
+    assert slowed_by(FETCH, 1) > slowed_by(FETCH, 2) > 1.1
+    assert slowed_by(FETCH, 4) == 1
+
+
+def test_a_fetch_does_not_cost_what_the_pilots_cold_jvm_made_it_wait():
+    assert slowed_by(replace(FETCH, wall_seconds=10 * FETCH.wall_seconds), 1) == slowed_by(FETCH, 1)
+
+
+def test_a_large_state_costs_its_decoding():
+    assert slowed_by(FETCH + PYTHON, 1) > 4 * slowed_by(FETCH, 1)
 
 
 @pytest.mark.parametrize("exponent", [0, 0.7, 1.2])
