@@ -49,15 +49,19 @@ def observe(
         os.environ["JAX_PLATFORMS"] = "cpu"  # An accelerator is some job's.
         from jax_model.learned import LearnedModel
 
-        study = observing.studied(running, watched, LearnedModel(weights))
+        learned = LearnedModel(weights)
+        study = observing.studied(running, watched, learned)
         compared = comparison.compared(running, study)
         (printing.print_json if json else printing.print_comparison)(compared)
         for line in observing.keep(running, study):
             say(line)
         if report:
+            from pyflink_panda.live.outlook import outlook_of
             from pyflink_panda.report.pages import report_observation
 
-            report_observation(report, compared)
+            with progress("solving"):
+                outlook = outlook_of(running.manifest, study.learnt, study.cluster, learned)
+            report_observation(report, compared, outlook)
             say(f"wrote the report {report}")
 
 

@@ -12,7 +12,7 @@ from pyflink_panda.profile.values import Basis
 from pyflink_panda.solve.answers import Answers, Outcome
 from pyflink_panda.solve.pose import stated_rate
 from pyflink_panda.solve.problem import Problem
-from pyflink_panda.solve.what_ifs import Lifted
+from pyflink_panda.solve.what_ifs import Lifted, rising
 
 
 @dataclass(frozen=True)
@@ -147,19 +147,16 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
 
 
 def steps_of(graph: JobGraph, curve: Sequence[Problem], answers: Answers) -> tuple[Step, ...]:
-    """It ends where more slots bring nothing, or there are no more."""
-    steps: dict[int, Step] = {}
-    for problem in curve:
-        outcome = answers[problem]
-        throughput = Estimate(outcome.prediction.throughput, outcome.prediction.spread)
-        if all(
-            outcome.layout.slots >= slots and throughput.value >= step.throughput.value
-            for slots, step in steps.items()
-        ):
-            steps[outcome.layout.slots] = Step(
-                outcome.layout.slots, throughput, bottleneck_of(graph, problem, outcome), outcome.latency
-            )
-    return tuple(steps.values())
+    return tuple(
+        Step(
+            slots=outcome.layout.slots,
+            throughput=Estimate(outcome.prediction.throughput, outcome.prediction.spread),
+            bottleneck=bottleneck_of(graph, problem, outcome),
+            latency=outcome.latency,
+        )
+        for problem in rising(curve, answers)
+        for outcome in [answers[problem]]
+    )
 
 
 def gains_of(graph: JobGraph, lifted: Sequence[Lifted], answers: Answers) -> tuple[Gain, ...]:

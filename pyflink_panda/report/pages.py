@@ -12,10 +12,12 @@ from pyflink_panda.explain.plan import Plan
 from pyflink_panda.files import write_whole
 from pyflink_panda.report import charts
 from pyflink_panda.report.job_graph import Box, job_graph
+from pyflink_panda.report.outcomes import point_of, where_latency_goes
 from pyflink_panda.report.plans import section_of
 
 if TYPE_CHECKING:
     from pyflink_panda.live.comparison import Comparison
+    from pyflink_panda.live.outlook import Outlook
 
 _sections_by_file: dict[Path, list[dict[str, Any]]] = {}
 
@@ -27,7 +29,8 @@ def report_plan(path: Path, job_name: str | None, plan: Plan) -> None:
     _write(path, "plans.html", title=", ".join(each["name"] for each in sections), jobs=sections)
 
 
-def report_observation(path: Path, comparison: "Comparison") -> None:
+def report_observation(path: Path, comparison: "Comparison", outlook: "Outlook | None") -> None:
+    """There is no `outlook` if the job's costs could not be learnt."""
     from pyflink_panda.live import printing  # Slow to import, and no plan needs it.
 
     lines = comparison.operators
@@ -68,7 +71,17 @@ def report_observation(path: Path, comparison: "Comparison") -> None:
         headings=("id", "operator", *printing.HEADINGS),
         rows=[(line.id, line.name, *printing.cells(line)) for line in lines],
         reasons=[(x.id, x.name, str(x.parallelism_submitted), x.basis, x.reason) for x in lines],
+        outlook=outlook and _charts_of(outlook, {line.id: line.name for line in lines}),
     )
+
+
+def _charts_of(outlook: "Outlook", names: dict[str, str]) -> dict[str, object]:
+    running = outlook.as_it_runs
+    return {
+        "rate": units.rate(running.rate),
+        "against_slots": charts.against_slots(list(map(point_of, outlook.curve)), point_of(running)),
+        "latency": where_latency_goes(running, [(names[own], each) for own, each in outlook.stages.items()]),
+    }
 
 
 def _write(path: Path, template: str, **values: object) -> None:

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from markupsafe import Markup
-
-from jax_model.prediction import Part, Resource
+from jax_model.prediction import Resource
 from pyflink_panda.explain import units
 from pyflink_panda.explain.plan import Gain, Plan
 from pyflink_panda.explain.summary import TRIAL_HEADINGS, summary, trial_rows
 from pyflink_panda.report import charts
 from pyflink_panda.report.charts import Point
 from pyflink_panda.report.job_graph import Box, job_graph
+from pyflink_panda.report.outcomes import point_of, where_latency_goes
 from pyflink_panda.solve.what_ifs import most_slots
 
 _LEAST_GAIN = 1.05
@@ -22,7 +21,8 @@ def section_of(job_name: str | None, plan: Plan) -> dict[str, Any]:
     curve = [Point(step.slots, step.throughput, step.latency) for step in plan.curve]
     paced = [Point(each.pace.bundle_seconds, each.throughput, each.latency) for each in outcome.paced]
     trials = [(f"trial {at}", each.predicted, each.measured) for at, each in enumerate(plan.trials, start=1)]
-    chosen = Point(plan.layout.slots, plan.throughput, plan.latency)
+    operators = [(row.name, [graph.position(x.id) for x in graph.parts_of(row.id)]) for row in plan.rows]
+    chosen = point_of(outcome)
     has_bundles = paced and any(operator.function for operator in graph.operators)
     return {
         "name": job_name or f"Job {graph.number}",
@@ -35,7 +35,7 @@ def section_of(job_name: str | None, plan: Plan) -> dict[str, Any]:
         "against_slots": curve and charts.against_slots(curve, chosen),
         "against_bundle_time": has_bundles
         and charts.against_bundle_time(paced, chosen._replace(at=plan.layout.bundle_seconds)),
-        "latency": _latency(plan),
+        "latency": where_latency_goes(outcome, operators),
         "trials": trials and charts.predicted_and_measured("Throughput, records a second", trials),
         "trial_headings": TRIAL_HEADINGS,
         "trial_rows": list(trial_rows(plan)),
@@ -70,22 +70,3 @@ def _boxes(plan: Plan) -> Iterator[Box]:
             load=row.load,
             is_bottleneck=row.id == bottleneck,
         )
-
-
-def _latency(plan: Plan) -> Markup:
-    """The analytical model tells the shares, and the network the total."""
-    graph, waits = plan.facts.graph, plan.outcome.waits
-    spent, queued = (each[0] * plan.latency.value / waits.spent.sum() for each in (waits.spent, waits.queued))
-    parts = {
-        "bundles": spent[:, Part.ENTRY],
-        "buffers": (spent[:, Part.RECEIVE] - queued).clip(0),
-        "queues": queued,
-        "functions": spent[:, Part.FUNCTION],
-        "windows and sources": spent[:, Part.STEP],
-    }
-    stages = {row: [graph.position(part.id) for part in graph.parts_of(row.id)] for row in plan.rows}
-    path = {row: own for row, own in stages.items() if spent[own].any()}
-    return charts.stacked_seconds(
-        [row.name for row in path],
-        {name: [seconds[own].sum() for own in path.values()] for name, seconds in parts.items()},
-    )

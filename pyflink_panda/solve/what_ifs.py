@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jax_model.workload import Host
 from pyflink_panda.guard.limits import Facts, Limit
+from pyflink_panda.solve.answers import Answers
 from pyflink_panda.solve.batching import every_pace
 from pyflink_panda.solve.goal import Goal
 from pyflink_panda.solve.pose import must_be_modest, pose
@@ -58,8 +59,24 @@ def curve_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Problem
     aimless = replace(facts, options=facts.options._replace(latency=None, slots=most))
     return tuple(
         replace(pose(aimless, limits, host, slots), goal=Goal(utilization=problem.goal.utilization))
-        for slots in [*(1 << doublings for doublings in range((most - 1).bit_length())), most]
+        for slots in doublings_up_to(most)
     )
+
+
+def doublings_up_to(most: int) -> list[int]:
+    return [*(1 << doublings for doublings in range((most - 1).bit_length())), most]
+
+
+def rising(curve: Sequence[Problem], answers: Answers) -> list[Problem]:
+    """The curve ends where more slots bring nothing, or there are no more."""
+    kept: dict[int, Problem] = {}
+    for problem in curve:
+        slots, throughput = answers[problem].layout.slots, answers[problem].prediction.throughput
+        if all(
+            slots >= fewer and throughput >= answers[x].prediction.throughput for fewer, x in kept.items()
+        ):
+            kept[slots] = problem
+    return list(kept.values())
 
 
 def lifts_of(facts: Facts, limits: Sequence[Limit], host: Host) -> tuple[Lifted, ...]:

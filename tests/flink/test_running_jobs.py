@@ -178,7 +178,7 @@ def test_observing_gives_a_plan_to_a_function_that_the_pilot_may_not_run(
     assert enrich["is_bottleneck"]
     assert enrich["seconds_a_record"]["observed"] > 0.005  # The least that the service takes.
     assert enrich["reason"] == before["reason"]
-    assert "Enrich" in (tmp_path / "page.html").read_text()
+    assert all(each in (tmp_path / "page.html").read_text() for each in ("Enrich", "Against slots"))
     after = {row["name"]: row for row in saved_job(plan)["operators"]}["Enrich"]
     assert after["basis"] == "measured"
     assert after["parallelism"] >= 3

@@ -5,65 +5,23 @@ import random
 from dataclasses import replace
 
 import pytest
-from graphs import HOST, facts, function, keyed, line, report, sink, source, topic
+from counters import MODEL, STOPPED, job, learnt, manifest_for, one_chain, snapshots
+from graphs import HOST, facts, function, keyed, report, sink, source, topic
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jax_model.analytical import AnalyticalModel
-from jax_model.workload import Cost, Kind, Partitioning, Workers
+from jax_model.workload import Cost, Kind, Partitioning
 from pyflink_panda.cluster.values import Cluster, TaskManager
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.graph import Checkpoints, Operator
 from pyflink_panda.live import replanning
-from pyflink_panda.live.learning import learnt_from
-from pyflink_panda.live.manifest import decoded, encoded, manifest_of
+from pyflink_panda.live.manifest import decoded, encoded
 from pyflink_panda.live.observation import StaleMetrics, observation_of
 from pyflink_panda.live.policy import Load, Policy
-from pyflink_panda.live.snapshots import BLOCKED, BUSY, IDLE, Metrics, Snapshot, Vertex
 from pyflink_panda.live.window import Window
 from pyflink_panda.profile import lessons
 from pyflink_panda.profile.values import Basis
 from pyflink_panda.solve.search import best_layout
-
-MODEL = AnalyticalModel()
-STOPPED = report("call", records=0, stopped="was about to open a connection")
-
-
-def job(*operators, **fields):
-    fields = {"workers": Workers.PER_SLOT, "checkpoints": Checkpoints(10, 600)} | fields
-    return line(*operators or (topic(4), function("call"), sink()), **fields)
-
-
-def manifest_for(known):
-    names = [(op.id, op.name) for op in known.graph.operators]
-    return manifest_of("job", known, known.profile, known.graph.as_written, HOST.speed, names)
-
-
-def snapshots(manifest, homes, rates, busy, times=range(11), backlog=lambda second: 0):
-    """`rates` are into each stage and then out of the last. `busy` is by vertex, and None for NaN."""
-    metrics = tuple(
-        Metrics(f"{at}" * bool(at), f"{at + 1}", "pending" * (not at)) for at in range(len(homes))
-    )
-
-    def vertex(home, second):
-        counters = {str(at): rate * second for at, rate in enumerate(rates)} | {"pending": backlog(second)}
-        clocks = {BLOCKED: 0, IDLE: 1000 * second * (1 - (busy[home] or 0))}
-        clocks |= {} if busy[home] is None else {BUSY: 1000 * second * busy[home]}
-        return Vertex(128, (), 0, False, (counters | clocks,))
-
-    return [
-        Snapshot(asked, {home: vertex(home, second) for home in busy}, tuple(homes), metrics)
-        for asked, second in enumerate(times)
-    ]
-
-
-def one_chain(rate, busy, **keywords):
-    manifest = manifest_for(facts(job(), STOPPED, order="any"))
-    return manifest, snapshots(manifest, ["topic"] * 3, [rate] * 4, {"topic": busy}, **keywords)
-
-
-def learnt(manifest, seen):
-    return learnt_from(manifest, observation_of(manifest, seen), HOST, MODEL)
 
 
 def test_a_manifest_reads_back_equal_and_a_damaged_or_newer_one_is_refused():

@@ -9,12 +9,15 @@ from dataclasses import replace
 from html import unescape
 
 import pytest
+from counters import MODEL, learnt, one_chain
 from graphs import facts, function, keyed, line, planned, report, sink, source
 
 from jax_model.workload import Workers
+from pyflink_panda.cluster.values import Cluster, TaskManager
 from pyflink_panda.explain.plan import Trial
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.live.comparison import Comparison, Line, Pair
+from pyflink_panda.live.outlook import outlook_of
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.values import Basis
 from pyflink_panda.publishing import publish
@@ -141,7 +144,7 @@ def test_an_observed_job_has_its_figures_beside_the_predicted_and_its_reasons_as
     figures = (Pair(111, 222), Pair(1, None), Pair(0.5, 0.6), Pair(0.001, 0.002), Pair(0.25, 0.75), 0.1)
     only = Line("map-2", HOSTILE[1], (), 2, 4, 1, "default", Basis.HINTED, HOSTILE[0], True, *figures)
     seen = Comparison(1, "orders", "0" * 32, 60, 4, 222, 222, None, True, Pair(111, 222), (only,), ())
-    report_observation(tmp_path / "page.html", seen)
+    report_observation(tmp_path / "page.html", seen, None)
     page = inspected(tmp_path)
     assert "222 (111)" in page["text"]
     assert f"map-2{HOSTILE[1]}2hinted{HOSTILE[0]}" in page["text"]
@@ -149,6 +152,28 @@ def test_an_observed_job_has_its_figures_beside_the_predicted_and_its_reasons_as
     graph, busy = ([text for text, _ in chart["labels"]] for chart in page["charts"])
     assert "2 \N{RIGHTWARDS ARROW} 4" in graph
     assert {"25", "75"} <= set(busy)
+
+
+def test_an_observed_job_has_its_curve_and_its_latency_by_the_observed_costs(tmp_path):
+    """The counters are simulated: the function that the pilot could not run passes 80 records a second."""
+    manifest, counters = one_chain(80, 1)
+    cluster = Cluster((TaskManager("a", 4, 4, 4, 16 * 2**30),))
+    outlook = outlook_of(manifest, learnt(manifest, counters), cluster, MODEL)
+    figures = (*[Pair(1, 1)] * 5, 0)
+    lines = tuple(
+        Line(x.id, x.name, (), 1, 1, 1, "default", x.basis, "", False, *figures) for x in manifest.entries
+    )
+    seen = Comparison(1, "orders", "0" * 32, 60, 1, 80, 80, None, True, Pair(1, 80), lines, ())
+    report_observation(tmp_path / "page.html", seen, outlook)
+
+    curve = {each.layout.slots: each.prediction.throughput for each in outlook.curve}
+    assert curve == pytest.approx({1: 80, 2: 160, 4: 320}, rel=0.05)
+    assert outlook.as_it_runs.prediction.throughput == pytest.approx(80, rel=0.05)
+    page = inspected(tmp_path)
+    *_, against_slots, latency = ([text for text, _ in chart["labels"]] for chart in page["charts"])
+    assert {"slots", "300"} <= set(against_slots)
+    assert "call" in latency
+    assert "at 56" in page["text"]
 
 
 def test_at_a_hundred_operators_no_label_is_small_cut_off_or_under_another(tmp_path):
