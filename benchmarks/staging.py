@@ -161,7 +161,7 @@ def throughput_of(problem: Problem, layout: Layout, seen: Seen) -> float:
 
 
 def processes_of(problem: Problem, layout: Layout) -> int:
-    """The script's own counts as one."""
+    """A job with no Python counts as one, so that there is a ratio."""
     return max(_predicted(problem, layout).processes, 1)
 
 

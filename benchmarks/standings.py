@@ -19,7 +19,7 @@ SEARCH = 0  # The repeats after it are the finals.
 
 @dataclass(frozen=True)
 class Run:
-    """`peers` are those who brought the layout. `workers` are its Python processes."""
+    """`peers` are those who brought the layout. `workers` are its Python workers, in processes or not."""
 
     format: Literal[1]
     application: str
