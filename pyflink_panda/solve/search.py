@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from jax_model.prediction import CostModel, Resource
 from jax_model.workload import Layout, Workers
 from pyflink_panda.solve.answers import Answers, Outcome, Questions, outcome_of
@@ -64,6 +66,7 @@ def best_layout(problem: Problem, model: CostModel, seconds: float = _SEARCH_SEC
         layout = score.layout
         return (
             max(score.cost, goal.good_enough(search.least_cost)),
+            not (goal.is_stated or goal.is_a_run) and _untimed_load(problem, score) > goal.utilization,
             layout.slots,
             score.prediction.processes,
             layout != problem.start,
@@ -81,6 +84,14 @@ def best_layout(problem: Problem, model: CostModel, seconds: float = _SEARCH_SEC
         search.improve(Program.fastest, by_resources, search.on_its_slots)
     search.improve(Program.thriftiest, by_resources, lambda _: search.as_good(search.best(by_resources)))
     return _with_workers_that_help(problem, model, search, search.best(by_resources))
+
+
+def _untimed_load(problem: Problem, score: Score) -> float:
+    """Of the busiest thread whose work is only counted. It may well be the real limit."""
+    prediction = score.prediction
+    threads = prediction.owners[:, Resource.THREAD]
+    is_timed = np.isin(threads, threads[[stage.cost.wall_seconds > 0 for stage in problem.workload.stages]])
+    return float((prediction.loads[:, Resource.THREAD] * ~is_timed).max() * prediction.throughput)
 
 
 def _by_cost(score: Score) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ import pytest
 from graphs import HOST, facts, function, line, report, sink, source
 
 from jax_model.analytical import AnalyticalModel
+from jax_model.prediction import Resource
 from jax_model.workload import Kind, Workers
 from pyflink_panda.functions.traits import Traits
 from pyflink_panda.graph import Operator, Origin, Source
@@ -13,6 +14,7 @@ from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.hints import Hints
 from pyflink_panda.options.table import Options
 from pyflink_panda.solve.pose import pose
+from pyflink_panda.solve.scoring import Scores
 from pyflink_panda.solve.search import best_layout
 from pyflink_panda.solve.tiny import is_tiny
 
@@ -39,6 +41,19 @@ def test_python_work_gets_a_process_for_each_core():
 def test_waiting_scales_past_the_cores_and_needs_no_processes():
     layout = solved(facts(one_map(), report("a", 0.02, cpu=1e-5), slots=12))
     assert (layout.parallelism, layout.workers) == ((1, 12, 1), Workers.LOOPBACK)
+
+
+def test_a_thread_that_nothing_timed_is_left_room_even_if_a_slot_less_seems_as_fast():
+    """As far as the model can tell, the two threads of one slot nearly fill these cores."""
+    graph = line(source(), Operator("count", "count", Kind.PROCESS, keyed=True), sink())
+    problem = posed(facts(graph, order="any"), replace(HOST, cores=1.2))
+    scores = Scores(problem, MODEL)
+    planned, narrow = scores[best_layout(problem, MODEL)], scores[problem.start]
+    assert narrow.cost < planned.cost / 0.95
+    assert (narrow.layout.slots, planned.layout.slots) == (1, 2)
+    for score, has_room in ((planned, True), (narrow, False)):
+        busiest = score.prediction.loads[:, Resource.THREAD].max() * score.prediction.throughput
+        assert (busiest <= 0.7) == has_room
 
 
 @pytest.mark.parametrize(("rate", "utilization", "slots"), [(30, 0.7, 1), (300, 0.7, 9), (520, 1.0, 11)])
