@@ -76,6 +76,10 @@ class Prediction:
     started: NDArray[np.int64]
 
     @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.throughput, self.spread)
+
+    @property
     def processes(self) -> int:
         return int(self.started.sum())
 

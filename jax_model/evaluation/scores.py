@@ -31,7 +31,7 @@ def predictor_of(model: AnalyticalModel) -> Predictor:
     def predict(samples: Sequence[Sample]) -> list[Estimate]:
         if samples[0].rate:
             return model.latencies_for(scene_for(samples), rates_of(samples).tolist())
-        return [Estimate(each.throughput, each.spread) for each in model.predictions_for(scene_for(samples))]
+        return [each.estimate for each in model.predictions_for(scene_for(samples))]
 
     return predict
 

@@ -129,7 +129,7 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
         as_written=graph.as_written,
         layout=outcome.layout,
         processes=prediction.processes,
-        throughput=Estimate(prediction.throughput, prediction.spread),
+        throughput=prediction.estimate,
         throughput_as_written=outcome.as_written.throughput,
         upper_bound=any(
             facts.profile[op.id].basis is Basis.ESTIMATED for op in graph.operators if graph.is_terminal(op)
@@ -150,7 +150,7 @@ def steps_of(graph: JobGraph, curve: Sequence[Problem], answers: Answers) -> tup
     return tuple(
         Step(
             slots=outcome.layout.slots,
-            throughput=Estimate(outcome.prediction.throughput, outcome.prediction.spread),
+            throughput=outcome.prediction.estimate,
             bottleneck=bottleneck_of(graph, problem, outcome),
             latency=outcome.latency,
         )

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from jax_model.prediction import Estimate, Part
+from jax_model.prediction import Part
 from pyflink_panda.report import charts
 from pyflink_panda.solve.answers import Outcome
 
 
 def point_of(outcome: Outcome) -> charts.Point:
-    prediction = outcome.prediction
-    return charts.Point(
-        outcome.layout.slots, Estimate(prediction.throughput, prediction.spread), outcome.latency
-    )
+    return charts.Point(outcome.layout.slots, outcome.prediction.estimate, outcome.latency)
 
 
 def where_latency_goes(outcome: Outcome, operators: Sequence[tuple[str, list[int]]]) -> Markup:

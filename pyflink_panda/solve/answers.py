@@ -55,9 +55,7 @@ def outcome_of(problem: Problem, model: CostModel, layout: Layout, paces: Sequen
     paced = [
         replace(layout, bundle_seconds=bundle, buffer_timeout_seconds=buffer) for bundle, buffer in paces
     ]
-    throughputs = [
-        Estimate(each.throughput, each.spread) for each in model.predict(workload, paced, hardware)
-    ]
+    throughputs = [each.estimate for each in model.predict(workload, paced, hardware)]
     latencies = model.latencies(workload, paced, hardware, [rate] * len(paced))
     return Outcome(
         layout=layout,
