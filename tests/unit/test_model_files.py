@@ -118,6 +118,7 @@ def test_train_leaves_the_held_out_queries_out(corpus, tmp_path):
 
 def test_train_writes_weights_that_evaluate_takes(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("jax_model.validation.FOLDS", 2)
+    monkeypatch.chdir(tmp_path)  # Where `evaluate` draws by default.
     for deployment in corpus[:10]:
         append_to_corpus(tmp_path / "corpus", deployment)
     ran = command("train", tmp_path / "corpus", "--output", tmp_path / "mine.npz", "--json")
