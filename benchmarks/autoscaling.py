@@ -10,12 +10,12 @@ from harness import free_ports
 from applications.application import Application
 from jax_model.workload import Kind, Layout, Workers
 from peers import autoscaled
-from pyflink_panda.cluster import rest
 from pyflink_panda.collect.driver import Seen
 from pyflink_panda.errors import TuningError
 from pyflink_panda.flink.apply import applied
 from pyflink_panda.flink.labelling import names_in_flink
-from pyflink_panda.live.job import RunningJob
+from pyflink_panda.flink.rest.client import Endpoint, get
+from pyflink_panda.flink.rest.running_job import RunningJob
 from pyflink_panda.live.manifest import manifest_of
 from pyflink_panda.live.observation import Observation, observation_of
 from pyflink_panda.live.snapshots import Snapshot
@@ -60,12 +60,12 @@ def _observed(stage: Staged, layout: Layout, rate: float) -> tuple[Seen, Observa
     with applied(captured, layout) as generated:
         names = names_in_flink(captured, generated)
     manifest = manifest_of(None, facts, facts.profile, layout, stage.host.speed, names)
-    endpoint, snapshots, leaving = rest.Endpoint(f"http://127.0.0.1:{port}"), [], threading.Event()
+    endpoint, snapshots, leaving = Endpoint(f"http://127.0.0.1:{port}"), [], threading.Event()
 
     def follow() -> None:
         while not leaving.wait(1):
             with contextlib.suppress(TuningError):  # Until it is up, and once it is down.
-                for job in rest.get(endpoint, "/jobs/overview")["jobs"]:
+                for job in get(endpoint, "/jobs/overview")["jobs"]:
                     snapshots.append(RunningJob(endpoint, job["jid"], job["name"], "", manifest).snapshot())
 
     follower = threading.Thread(target=follow)

@@ -18,9 +18,9 @@ from broker import Feed, running_broker
 from harness import wait_until, written
 
 from peers import autoscaled
-from pyflink_panda.cluster.rest import Endpoint
 from pyflink_panda.errors import TuningError
-from pyflink_panda.live.job import find_job
+from pyflink_panda.flink.rest.client import Endpoint
+from pyflink_panda.flink.rest.running_job import find_job
 from pyflink_panda.live.observation import observation_of
 from pyflink_panda.live.window import Window
 

@@ -21,8 +21,8 @@ def cluster_for(captured: Captured, options: Options) -> Cluster | None:
         return None
     if isinstance(options.cluster, Cluster):
         return options.cluster
-    from pyflink_panda.cluster.rest import read_cluster  # Slow to import, and a local job must not wait.
     from pyflink_panda.flink.destination import endpoint_at, endpoint_of
+    from pyflink_panda.flink.rest.task_managers import read_cluster  # Too slow for a local job.
 
     endpoint = endpoint_at(options.cluster, configuration) if options.cluster else endpoint_of(configuration)
     cluster = read_cluster(endpoint)

@@ -1,1 +1,1 @@
-"""The hardware that a job will run on: this machine, a cluster that is asked, or one that is described."""
+"""The hardware that a job will run on: this machine, or a cluster, which a file may describe."""

@@ -14,7 +14,7 @@ from pyflink_panda.explain.lines import printable, say
 from pyflink_panda.options import quantities, readers
 
 if TYPE_CHECKING:
-    from pyflink_panda.live.job import RunningJob
+    from pyflink_panda.flink.rest.running_job import RunningJob
 
 Address = Annotated[
     str, typer.Argument(parser=parser(readers.address), metavar="URL", help="The cluster's REST address.")
@@ -100,7 +100,7 @@ def watch(
 
 
 def _found(address: str, job: str | None) -> "RunningJob":
-    from pyflink_panda.cluster.rest import Endpoint
-    from pyflink_panda.live.job import find_job
+    from pyflink_panda.flink.rest.client import Endpoint
+    from pyflink_panda.flink.rest.running_job import find_job
 
     return find_job(Endpoint(address), job)

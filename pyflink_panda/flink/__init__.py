@@ -1,1 +1,1 @@
-"""Every py4j call, private PyFlink name and version difference."""
+"""Every py4j call, private PyFlink name, version difference and REST call."""

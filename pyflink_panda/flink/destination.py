@@ -7,10 +7,10 @@ from pathlib import Path
 
 from py4j.protocol import Py4JJavaError
 
-from pyflink_panda.cluster.rest import Endpoint
 from pyflink_panda.errors import Declined, TuningError
 from pyflink_panda.flink.configuration import Configuration
 from pyflink_panda.flink.java import Java, class_name, flink_class, items, java_class
+from pyflink_panda.flink.rest.client import Endpoint
 
 
 def endpoint_of(configuration: Configuration) -> Endpoint:

@@ -1,1 +1,1 @@
-"""A running job: reading its metrics, learning from them, and following its load."""
+"""A running job: what its metrics say, learning from them, and following its load."""

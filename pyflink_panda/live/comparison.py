@@ -9,7 +9,7 @@ from jax_model.prediction import Resource
 from jax_model.skew import busiest_share
 from jax_model.workload import Kind
 from pyflink_panda.explain import units
-from pyflink_panda.live.job import RunningJob
+from pyflink_panda.flink.rest.running_job import RunningJob
 from pyflink_panda.live.observing import Study
 from pyflink_panda.profile.values import Basis
 

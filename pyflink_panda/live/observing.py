@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from jax_model.corpus import Deployment, Family, Point, append_to_corpus, is_steady
 from jax_model.prediction import CostModel, Prediction
 from jax_model.workload import Hardware, Layout
-from pyflink_panda.cluster.rest import read_cluster
 from pyflink_panda.cluster.values import Cluster
 from pyflink_panda.errors import TuningError
 from pyflink_panda.explain import units
-from pyflink_panda.live.job import RunningJob
+from pyflink_panda.flink.rest.running_job import RunningJob
+from pyflink_panda.flink.rest.task_managers import read_cluster
 from pyflink_panda.live.learning import TOO_FEW_RECORDS, Learnt, as_deployed, learnt_from
 from pyflink_panda.live.observation import Observation, observation_of
 from pyflink_panda.live.window import Window

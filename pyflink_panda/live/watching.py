@@ -12,8 +12,8 @@ from jax_model.workload import Layout, Workload
 from pyflink_panda.errors import Declined, OptionError, TuningError
 from pyflink_panda.explain import units
 from pyflink_panda.explain.advice import GAIN_WORTH_TELLING
+from pyflink_panda.flink.rest.running_job import Ended, NoSuchJob, RunningJob, find_job
 from pyflink_panda.live import replanning
-from pyflink_panda.live.job import Ended, NoSuchJob, RunningJob, find_job
 from pyflink_panda.live.learning import TOO_FEW_RECORDS, Learnt
 from pyflink_panda.live.observing import Study, studied
 from pyflink_panda.live.policy import Load, Need, Policy

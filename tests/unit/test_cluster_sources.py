@@ -9,9 +9,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from pyflink_panda.cluster import containers, local, rest
+from pyflink_panda.cluster import containers, local
 from pyflink_panda.cluster.containers import container_limits
 from pyflink_panda.errors import OptionError, TuningError
+from pyflink_panda.flink.rest import client
+from pyflink_panda.flink.rest.client import Endpoint
+from pyflink_panda.flink.rest.task_managers import read_cluster
 from pyflink_panda.options.table import read_settings
 
 GB = 2**30
@@ -145,9 +148,9 @@ def gateway(status=200, body=b'{"taskmanagers": []}', pause=0):
 
 def test_authorization_comes_from_flinks_variable_or_from_the_address(monkeypatch):
     with gateway() as (address, requests):
-        rest.read_cluster(rest.Endpoint(f"http://me:a%40b@{address}/prefix/"))
+        read_cluster(Endpoint(f"http://me:a%40b@{address}/prefix/"))
         monkeypatch.setenv("FLINK_REST_CLIENT_HEADERS", "Other: 1\nAuthorization: Bearer t:k")
-        rest.read_cluster(rest.Endpoint(f"http://{address}"))
+        read_cluster(Endpoint(f"http://{address}"))
     assert requests == [("/prefix/taskmanagers", "Basic bWU6YUBi"), ("/taskmanagers", "Bearer t:k")]
 
 
@@ -162,12 +165,12 @@ def test_authorization_comes_from_flinks_variable_or_from_the_address(monkeypatc
     ],
 )
 def test_a_fault_is_named_and_no_secret_with_it(monkeypatch, fault, message):
-    monkeypatch.setattr(rest, "_ANSWER_SECONDS", 0.3 if "pause" in fault else 30)
+    monkeypatch.setattr(client, "_ANSWER_SECONDS", 0.3 if "pause" in fault else 30)
     monkeypatch.setenv("FLINK_REST_CLIENT_HEADERS", "Cookie: secret")
     with gateway(**fault) as (address, requests):
-        endpoint = rest.Endpoint(f"http://me:secret@{address}")
+        endpoint = Endpoint(f"http://me:secret@{address}")
         with pytest.raises(TuningError, match=message) as error:
-            rest.read_cluster(endpoint)
+            read_cluster(endpoint)
     assert len(requests) <= 1
     assert "secret" not in f"{error.value} {endpoint} {endpoint!r}"
 

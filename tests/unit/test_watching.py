@@ -9,10 +9,10 @@ import pytest
 from graphs import facts
 from test_live import MODEL, job, manifest_for
 
-from pyflink_panda.cluster.rest import Endpoint
 from pyflink_panda.errors import Declined, TuningError
+from pyflink_panda.flink.rest.client import Endpoint
+from pyflink_panda.flink.rest.running_job import find_job
 from pyflink_panda.live import manifest as manifests
-from pyflink_panda.live.job import find_job
 from pyflink_panda.live.watching import Kind, Settings, watch
 
 MANIFEST = manifest_for(facts(job()))

@@ -1,11 +1,10 @@
-"""Reads a cluster's task managers from its REST API."""
+"""Sends one request, within limits of time and size, and names what went wrong."""
 
 import base64
+import contextlib
 import http.client
 import json
-import math
 import os
-import re
 import ssl
 import time
 from collections.abc import Iterator
@@ -13,8 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from pyflink_panda.cluster.values import Cluster, TaskManager
-from pyflink_panda.errors import TuningError
+from pyflink_panda.errors import OptionError, TuningError
 
 HEADERS_VARIABLE = "FLINK_REST_CLIENT_HEADERS"  # Flink's own client reads it too.
 _ANSWER_SECONDS = 5
@@ -41,35 +39,22 @@ class Refusal(TuningError):
         self.status = status
 
 
-def read_cluster(endpoint: Endpoint) -> Cluster:
-    answer = get(endpoint, "/taskmanagers")
-    try:
-        return Cluster(tuple(map(_task_manager, answer["taskmanagers"])))
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise TuningError(f"{endpoint} did not answer as Flink's REST API does") from None
-
-
-def _task_manager(entry: dict[str, Any]) -> TaskManager:
-    """A JVM reports its container's limits as the hardware. Python workers live in the managed memory."""
-    memory, hardware = entry["memoryConfiguration"], entry["hardware"]
-    host = re.search(r"@(.+):\d+/", entry["path"])
-    return TaskManager(
-        host=host[1] if host else "",
-        slots=int(entry["slotsNumber"]),
-        free_slots=0 if entry.get("blocked") else int(entry["freeSlots"]),
-        cores=float(hardware["cpuCores"]),
-        memory_bytes=float(hardware["physicalMemory"]),
-        jvm_bytes=float((memory["totalProcessMemory"] or 0) - memory["managedMemory"]),
-        network_bytes=float(memory.get("networkMemory") or math.inf),
-    )
-
-
 def get(endpoint: Endpoint, path: str) -> Any:
     return _request(endpoint, "GET", path)
 
 
 def put(endpoint: Endpoint, path: str, document: object) -> None:
     _request(endpoint, "PUT", path, json.dumps(document))
+
+
+@contextlib.contextmanager
+def as_flink_answers(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except OptionError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise TuningError(f"{endpoint} did not answer as Flink's REST API does") from None
 
 
 def _request(endpoint: Endpoint, method: str, path: str, body: str | None = None) -> Any:

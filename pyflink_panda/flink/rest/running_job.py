@@ -1,26 +1,21 @@
 """One running job, as Flink's REST API shows it."""
 
-import contextlib
 import math
-import re
 import time
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from jax_model.workload import Kind
-from pyflink_panda.cluster import rest
-from pyflink_panda.cluster.rest import Endpoint, Refusal
 from pyflink_panda.errors import OptionError, TuningError
+from pyflink_panda.flink.rest.client import Endpoint, Refusal, as_flink_answers, get, put
+from pyflink_panda.flink.rest.metrics import metrics_of, queries, vertices_of
 from pyflink_panda.live import manifest as manifests
 from pyflink_panda.live.manifest import Manifest
 from pyflink_panda.live.snapshots import CLOCKS, RECEIVED, Metrics, Snapshot, Vertex
 from pyflink_panda.options import quantities
 
 _ENDED = ("FINISHED", "CANCELED", "FAILED")
-_LONGEST_NAME, _LONGEST_QUERY = 80, 3000  # Flink cuts names there, and refuses much longer requests.
 _OF_ANOTHER_SCHEDULER = (404, 500)  # It does not know the request, or throws on it.
 
 
@@ -46,7 +41,7 @@ class RunningJob:
 
     def snapshot(self) -> Snapshot | None:
         """None while it starts or restarts."""
-        with _as_flink_answers(self.endpoint):
+        with as_flink_answers(self.endpoint):
             details = self._details()
             listed = {each["id"]: each for each in details["vertices"]}
             if details["state"] != "RUNNING" or any(
@@ -58,7 +53,7 @@ class RunningJob:
                 for node in details["plan"]["nodes"]
             }
             homes = vertices_of(self.manifest, listed)
-            metrics = tuple(_metrics_of(self.manifest, homes))
+            metrics = tuple(metrics_of(self.manifest, homes))
             vertices = {
                 at: Vertex(
                     most=int(each["maxParallelism"]),
@@ -78,8 +73,8 @@ class RunningJob:
     def obstacles(self) -> list[str]:
         """Why it must not be rescaled in place."""
         found = [f"it would lose state: {loss}" for loss in self.manifest.losses]
-        with _as_flink_answers(self.endpoint):
-            settings = {each["key"]: each["value"] for each in rest.get(self.endpoint, "/jobmanager/config")}
+        with as_flink_answers(self.endpoint):
+            settings = {each["key"]: each["value"] for each in get(self.endpoint, "/jobmanager/config")}
         try:
             self._get("/resource-requirements")
         except Refusal as refusal:
@@ -97,7 +92,7 @@ class RunningJob:
 
     def has_a_fresh_checkpoint(self) -> bool:
         """Behind one that failed, a restart could go back by hours."""
-        with _as_flink_answers(self.endpoint):
+        with as_flink_answers(self.endpoint):
             latest = self._get("/checkpoints")["latest"]
             completed, restored, failed = (
                 int(latest[kind]["id"]) if latest.get(kind) else -1
@@ -107,18 +102,18 @@ class RunningJob:
 
     def rescale(self, parallelism: Mapping[str, int]) -> None:
         """In one request, so it happens whole or not at all. A job that loses slots may run on fewer."""
-        with _as_flink_answers(self.endpoint):
+        with as_flink_answers(self.endpoint):
             requirements = self._get("/resource-requirements")
             for vertex, width in parallelism.items():
                 bounds = requirements[vertex]["parallelism"]
                 bounds |= {"lowerBound": min(bounds["lowerBound"], width), "upperBound": width}
-        rest.put(self.endpoint, f"/jobs/{self.id}/resource-requirements", requirements)
+        put(self.endpoint, f"/jobs/{self.id}/resource-requirements", requirements)
 
     def _readings(self, vertex: str, width: int, metrics: list[Metrics]) -> tuple[dict[str, float], ...]:
         """Flink refreshes its store between requests, so a subtask's counters stay in one if they fit."""
         names = list(dict.fromkeys([*CLOCKS, RECEIVED, *(name for own in metrics for name in own if name)]))
         readings: tuple[dict[str, float], ...] = tuple({} for _ in range(width))
-        for query in _queries([[quote(f"{at}.{name}", safe="") for name in names] for at in range(width)]):
+        for query in queries([[quote(f"{at}.{name}", safe="") for name in names] for at in range(width)]):
             for metric in self._get(f"/vertices/{quote(vertex, safe='')}/metrics?get={query}"):
                 subtask, _, name = metric["id"].partition(".")
                 if math.isfinite(value := float(metric["value"])):
@@ -132,19 +127,19 @@ class RunningJob:
             if refusal.status != 404:
                 raise
             raise NoSuchJob(f"{self.endpoint} does not know the job now") from None
-        with _as_flink_answers(self.endpoint):
+        with as_flink_answers(self.endpoint):
             if details["state"] in _ENDED:
                 raise Ended(f"the job has ended: {details['state'].lower()}")
         return details
 
     def _get(self, path: str) -> Any:
-        return rest.get(self.endpoint, f"/jobs/{self.id}{path}")
+        return get(self.endpoint, f"/jobs/{self.id}{path}")
 
 
 def find_job(endpoint: Endpoint, wanted: str | None) -> RunningJob:
     """By its id or its name, or else the only one that runs."""
-    with _as_flink_answers(endpoint):
-        jobs = [job for job in rest.get(endpoint, "/jobs/overview")["jobs"] if job["state"] not in _ENDED]
+    with as_flink_answers(endpoint):
+        jobs = [job for job in get(endpoint, "/jobs/overview")["jobs"] if job["state"] not in _ENDED]
         found = [job for job in jobs if wanted in (None, job["jid"], job["name"])]
         if not found:
             advice = (
@@ -157,8 +152,8 @@ def find_job(endpoint: Endpoint, wanted: str | None) -> RunningJob:
             listed = ", ".join(f"{job['name']} ({job['jid']})" for job in found)
             raise OptionError(f"say with --job which one is meant: {listed}")
         job_id, name = quote(found[0]["jid"], safe=""), str(found[0]["name"])
-        parameters = rest.get(endpoint, f"/jobs/{job_id}/config")["execution-config"]["user-config"]
-        version = str(rest.get(endpoint, "/config")["flink-version"])
+        parameters = get(endpoint, f"/jobs/{job_id}/config")["execution-config"]["user-config"]
+        version = str(get(endpoint, "/config")["flink-version"])
         text = parameters.get(manifests.PARAMETER)
     if not isinstance(text, str) and found[0]["state"] != "RUNNING":  # Flink then shows no parameters.
         raise TuningError(f"{name} is starting")
@@ -171,54 +166,3 @@ def find_job(endpoint: Endpoint, wanted: str | None) -> RunningJob:
         return RunningJob(endpoint, job_id, name, version, manifests.decoded(text))
     except ValueError as error:
         raise TuningError(f"{name}: {error}") from None
-
-
-def vertices_of(manifest: Manifest, running: Mapping[str, object]) -> tuple[str, ...]:
-    """For each stage. One that heads no vertex is chained to its input."""
-    inputs = {link.downstream: link.upstream for link in manifest.workload.links}
-    homes: list[str] = []
-    for at, entry in enumerate(manifest.entries):
-        if entry.flink_id not in running and at not in inputs:
-            raise TuningError(f"the job has no vertex for {entry.name}, although it says so")
-        homes.append(entry.flink_id if entry.flink_id in running else homes[inputs[at]])
-    return tuple(homes)
-
-
-def _metrics_of(manifest: Manifest, homes: tuple[str, ...]) -> Iterator[Metrics]:
-    """Flink files an operator's metrics under its name, so two of one name in a chain tell nothing."""
-    entries = manifest.entries
-    names = [re.sub("[ .:,]", "_", entry.flink_name[:_LONGEST_NAME]) for entry in entries]
-    operators = {
-        entry.flink_id: (home, name) for entry, home, name in zip(entries, homes, names, strict=True)
-    }
-    uses, ids = Counter(operators.values()), [entry.flink_id for entry in entries]
-    for at, (stage, home, name) in enumerate(zip(manifest.workload.stages, homes, names, strict=True)):
-        is_unique, is_source = uses[home, name] == 1, stage.kind is Kind.SOURCE
-        is_first, is_last = ids[at] not in ids[:at], ids[at] not in ids[at + 1 :]
-        received = RECEIVED if ids[at] == home else f"{name}.numRecordsIn" * is_unique
-        yield Metrics(
-            received=received * (is_first and not is_source),
-            emitted=f"{name}.numRecordsOut" * (is_unique and is_last and stage.kind is not Kind.SINK),
-            pending=f"{name}.pendingRecords" * is_source,
-        )
-
-
-def _queries(by_subtask: list[list[str]]) -> Iterator[str]:
-    query: list[str] = []
-    for names in by_subtask:
-        for part in [names] if len(",".join(names)) <= _LONGEST_QUERY else [[name] for name in names]:
-            if len(",".join(query + part)) > _LONGEST_QUERY:
-                yield ",".join(query)
-                query = []
-            query += part
-    yield ",".join(query)
-
-
-@contextlib.contextmanager
-def _as_flink_answers(endpoint: Endpoint) -> Iterator[None]:
-    try:
-        yield
-    except OptionError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise TuningError(f"{endpoint} did not answer as Flink's REST API does") from None
