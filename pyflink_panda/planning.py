@@ -7,8 +7,9 @@ from jax_model.analytical import AnalyticalModel
 from jax_model.workload import Host
 from pyflink_panda.explain import advice, units
 from pyflink_panda.explain.misses import missed_goals
-from pyflink_panda.explain.plan import Plan, gains_of, plan_of, steps_of
+from pyflink_panda.explain.plan import Gain, Plan, plan_of, steps_of
 from pyflink_panda.graph import JobGraph
+from pyflink_panda.guard.lifts import lifts_of
 from pyflink_panda.guard.limits import Facts
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.table import Options
@@ -16,7 +17,7 @@ from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.solve.answers import Answers, Questions, outcome_of
 from pyflink_panda.solve.batching import every_pace
 from pyflink_panda.solve.pose import pose
-from pyflink_panda.solve.what_ifs import curve_of, lifts_of, what_ifs_of
+from pyflink_panda.solve.what_ifs import curve_of, what_ifs_of
 
 
 def make_plan(
@@ -27,8 +28,9 @@ def make_plan(
     what_ifs = what_ifs_of(facts, limits, host, problem)
     wants_report = facts.options.report is not None
     curve = curve_of(facts, limits, host, problem) if with_curve or wants_report else ()
-    lifted, paces = (lifts_of(facts, limits, host), every_pace(facts.graph)) if wants_report else ((), ())
-    others = (*curve, *(each.problem for each in lifted))
+    lifts, paces = (lifts_of(facts, limits), every_pace(facts.graph)) if wants_report else ((), ())
+    lifted = [(lift, pose(facts, lift.remaining, host)) for lift in lifts]
+    others = (*curve, *(freer for _, freer in lifted))
     roomier = () if facts.cluster else (what_ifs.more_slots, what_ifs.more_memory)
     answers = solve(Questions(problem, what_ifs, others, paces, roomier))
     plan = plan_of(facts, limits, problem, answers[problem])
@@ -50,7 +52,7 @@ def make_plan(
         plan,
         notes=notes,
         curve=steps_of(facts.graph, curve, answers),
-        gains=gains_of(facts.graph, lifted, answers),
+        gains=tuple(Gain(lift.flags, lift.causes, answers[freer]) for lift, freer in lifted),
     )
 
 

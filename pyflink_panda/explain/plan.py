@@ -12,7 +12,7 @@ from pyflink_panda.profile.values import Basis
 from pyflink_panda.solve.answers import Answers, Outcome
 from pyflink_panda.solve.pose import stated_rate
 from pyflink_panda.solve.problem import Problem
-from pyflink_panda.solve.what_ifs import Lifted, rising
+from pyflink_panda.solve.what_ifs import rising
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,7 @@ class Gain:
 
     flags: tuple[str, ...]
     causes: tuple[str, ...]
-    slots: int
-    throughput: float
-    goal_met: bool
+    outcome: Outcome = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -156,17 +154,4 @@ def steps_of(graph: JobGraph, curve: Sequence[Problem], answers: Answers) -> tup
         )
         for problem in rising(curve, answers)
         for outcome in [answers[problem]]
-    )
-
-
-def gains_of(graph: JobGraph, lifted: Sequence[Lifted], answers: Answers) -> tuple[Gain, ...]:
-    return tuple(
-        Gain(
-            flags=tuple(dict.fromkeys(flag for limit in limits for flag in limit.lift)),
-            causes=tuple(dict.fromkeys(f"{graph.shown_as(x.operator).name}: {x.reason}" for x in limits)),
-            slots=answers[problem].layout.slots,
-            throughput=answers[problem].prediction.throughput,
-            goal_met=answers[problem].goal_met,
-        )
-        for limits, problem in lifted
     )

@@ -11,6 +11,7 @@ from typing import Literal
 
 from jax_model.workload import Cost, Kind, Layout, Link, Workers, Workload
 from pyflink_panda.guard.functions import state_of
+from pyflink_panda.guard.lifts import Lift, lifts_of
 from pyflink_panda.guard.limits import Facts, KeepWorkers, classes_of
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.profile import doubts, lessons
@@ -52,10 +53,22 @@ class Bound:
 
 
 @dataclass(frozen=True)
+class Freedom:
+    """What the guard would allow under `flags`, which lift limits that have these `causes`."""
+
+    flags: tuple[str, ...]
+    causes: tuple[str, ...]
+    bounds: tuple[Bound, ...]
+    workers: tuple[Workers, ...]
+    breakable: tuple[Link, ...]
+
+
+@dataclass(frozen=True)
 class Manifest:
     """`workload` is what it was planned with, and `guesses` are the costs to start learning from.
 
-    `layout` is as submitted. `losses` say what state a restart would lose. The last two are as in `Problem`.
+    `layout` is as submitted. `losses` say what state a restart would lose. `breakable` and
+    `barrier_seconds` are as in `Problem`.
     """
 
     format: Literal[1]
@@ -73,6 +86,7 @@ class Manifest:
     losses: tuple[str, ...]
     breakable: tuple[Link, ...]
     barrier_seconds: float | None
+    freedoms: tuple[Freedom, ...] = ()
 
     def __post_init__(self) -> None:
         stages, layout = self.workload.stages, self.layout
@@ -86,6 +100,14 @@ class Manifest:
             raise ValueError("a new chain must start behind one of its links")
         if not (self.key.isalnum() and self.key.isascii()):
             raise ValueError("its key must be letters and digits")
+        for freedom in self.freedoms:
+            self.under(freedom)
+
+    def under(self, freedom: Freedom) -> "Manifest":
+        """Raises ValueError if it is not of this job."""
+        return replace(
+            self, bounds=freedom.bounds, workers=freedom.workers, breakable=freedom.breakable, freedoms=()
+        )
 
 
 def manifest_of(
@@ -101,8 +123,22 @@ def manifest_of(
     graph, options = facts.graph, facts.options
     # A running job tells its costs, so one that was only guessed holds nothing back.
     limits = limits_of(replace(facts, options=options._replace(pilot="off")))
-    keeps_workers = any(isinstance(limit, KeepWorkers) for limit in limits)
     workload, barrier_seconds = workload_of(graph, costs, graph.measured_rates), longest_barrier_wait(graph)
+
+    def freedom_of(lift: Lift) -> Freedom:
+        keeps_workers = any(isinstance(limit, KeepWorkers) for limit in lift.remaining)
+        return Freedom(
+            lift.flags,
+            lift.causes,
+            bounds=tuple(
+                Bound(tuple(map(graph.position, tied.members)), tied.least, tied.most)
+                for tied in classes_of(graph, lift.remaining)
+            ),
+            workers=(layout.workers,) if keeps_workers else graph.possible_workers,
+            breakable=breakable_at_any_cost(facts, lift.remaining, workload),
+        )
+
+    own = freedom_of(Lift((), (), tuple(limits)))
     return Manifest(
         format=1,
         key=lessons.key_of(job_name, graph),
@@ -122,18 +158,16 @@ def manifest_of(
         workload=workload,
         guesses=tuple(doubts.first_guess(graph, op, costs[op.id]) for op in graph.operators),
         layout=layout,
-        bounds=tuple(
-            Bound(tuple(map(graph.position, tied.members)), tied.least, tied.most)
-            for tied in classes_of(graph, limits)
-        ),
-        workers=(layout.workers,) if keeps_workers else graph.possible_workers,
+        bounds=own.bounds,
+        workers=own.workers,
         speed=speed,
         utilization=options.utilization,
         latency=options.latency,
         slots=graph.slots_allowed(options.slots),
         losses=tuple(_losses(facts)),
-        breakable=breakable_at_any_cost(facts, limits, workload),
+        breakable=own.breakable,
         barrier_seconds=None if barrier_seconds == math.inf else barrier_seconds,
+        freedoms=tuple(map(freedom_of, lifts_of(facts, limits))),
     )
 
 

@@ -1,24 +1,32 @@
-"""What the learnt costs say of a running job: where its latency goes, and what other slots would bring."""
+"""What the learnt costs say of a running job: where its latency goes, and what a change would bring."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 from jax_model.prediction import CostModel
 from pyflink_panda.cluster.values import Cluster
+from pyflink_panda.explain.plan import Gain
 from pyflink_panda.live.learning import Learnt
 from pyflink_panda.live.manifest import Manifest
 from pyflink_panda.live.replanning import redeployed
 from pyflink_panda.solve.answers import Outcome, Questions
+from pyflink_panda.solve.batching import paces_around
 from pyflink_panda.solve.goal import Goal
+from pyflink_panda.solve.problem import Problem
 from pyflink_panda.solve.search import answers_to
 from pyflink_panda.solve.what_ifs import doublings_up_to, rising
 
 
 class Outlook(NamedTuple):
-    """The `curve` has the fastest redeployments. `stages` are by the id of the user's operator."""
+    """The `curve` has the fastest redeployments. `stages` are by the id of the user's operator.
+
+    The `gains` are on all of the cluster's slots, as `fastest` is.
+    """
 
     as_it_runs: Outcome
     curve: list[Outcome]
+    fastest: Outcome
+    gains: list[Gain]
     stages: dict[str, list[int]]
 
 
@@ -26,13 +34,24 @@ def outlook_of(manifest: Manifest, learnt: Learnt, cluster: Cluster, model: Cost
     if not learnt.is_timed:
         return None
     aimless = Goal(utilization=manifest.utilization)
-    curve = [
-        replace(redeployed(manifest, learnt, cluster, slots, learnt.rate), goal=aimless)
-        for slots in doublings_up_to(cluster.free_slots)
-    ]
+
+    def fastest_on(slots: int, allowed: Manifest) -> Problem:
+        return replace(redeployed(allowed, learnt, cluster, slots, learnt.rate), goal=aimless)
+
+    curve = [fastest_on(slots, manifest) for slots in doublings_up_to(cluster.free_slots)]
+    lifted = {each: fastest_on(cluster.free_slots, manifest.under(each)) for each in manifest.freedoms}
     running = replace(curve[-1], workload=learnt.workload, goal=replace(aimless, rate=learnt.rate))
-    answers = answers_to(Questions(running, others=tuple(curve)), model, chosen=learnt.layout)
+    has_bundles = any(stage.python for stage in learnt.workload.stages)
+    paces = paces_around(learnt.layout) if has_bundles else ()
+    questions = Questions(running, others=(*curve, *lifted.values()), paces=paces)
+    answers = answers_to(questions, model, chosen=learnt.layout)
     stages: dict[str, list[int]] = {}
     for at, entry in enumerate(manifest.entries):
         stages.setdefault(entry.owner, []).append(at)
-    return Outlook(answers[running], [answers[each] for each in rising(curve, answers)], stages)
+    return Outlook(
+        as_it_runs=answers[running],
+        curve=[answers[each] for each in rising(curve, answers)],
+        fastest=answers[curve[-1]],
+        gains=[Gain(each.flags, each.causes, answers[freer]) for each, freer in lifted.items()],
+        stages=stages,
+    )

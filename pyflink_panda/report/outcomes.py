@@ -1,16 +1,34 @@
-"""The charts that a plan's page and a running job's page share."""
+"""What a plan's page and a running job's page both show of an outcome."""
 
 from collections.abc import Sequence
 
 from markupsafe import Markup
 
 from jax_model.prediction import Part
+from pyflink_panda.explain import units
 from pyflink_panda.report import charts
 from pyflink_panda.solve.answers import Outcome
+
+_LEAST_GAIN = 1.05
 
 
 def point_of(outcome: Outcome) -> charts.Point:
     return charts.Point(outcome.layout.slots, outcome.prediction.estimate, outcome.latency)
+
+
+def gained(freer: Outcome, held: Outcome) -> str | None:
+    """None if it brings neither speed nor fewer slots."""
+    throughput = freer.prediction.throughput
+    times = throughput / held.prediction.throughput
+    if times < _LEAST_GAIN and freer.layout.slots >= held.layout.slots and freer.goal_met <= held.goal_met:
+        return None
+    return f"{units.rate(throughput)} ({times:.1f} times)"
+
+
+def against_bundle_time(outcome: Outcome) -> Markup | None:
+    paced = [charts.Point(each.pace.bundle_seconds, each.throughput, each.latency) for each in outcome.paced]
+    chosen = point_of(outcome)._replace(at=outcome.layout.bundle_seconds)
+    return charts.against_bundle_time(paced, chosen) if paced else None
 
 
 def where_latency_goes(outcome: Outcome, operators: Sequence[tuple[str, list[int]]]) -> Markup:

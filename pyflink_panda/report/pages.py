@@ -12,7 +12,7 @@ from pyflink_panda.explain.plan import Plan
 from pyflink_panda.files import write_whole
 from pyflink_panda.report import charts
 from pyflink_panda.report.job_graph import Box, job_graph
-from pyflink_panda.report.outcomes import point_of, where_latency_goes
+from pyflink_panda.report.outcomes import against_bundle_time, gained, point_of, where_latency_goes
 from pyflink_panda.report.plans import section_of
 
 if TYPE_CHECKING:
@@ -71,14 +71,17 @@ def report_observation(path: Path, comparison: "Comparison", outlook: "Outlook |
         headings=("id", "operator", *printing.HEADINGS),
         rows=[(line.id, line.name, *printing.cells(line)) for line in lines],
         reasons=[(x.id, x.name, str(x.parallelism_submitted), x.basis, x.reason) for x in lines],
-        outlook=outlook and _charts_of(outlook, {line.id: line.name for line in lines}),
+        outlook=outlook and _section_of(outlook, {line.id: line.name for line in lines}),
     )
 
 
-def _charts_of(outlook: "Outlook", names: dict[str, str]) -> dict[str, object]:
+def _section_of(outlook: "Outlook", names: dict[str, str]) -> dict[str, object]:
     running = outlook.as_it_runs
     return {
         "rate": units.rate(running.rate),
+        "fastest": units.rate(outlook.fastest.prediction.throughput),
+        "gains": [(gain, gained(gain.outcome, outlook.fastest)) for gain in outlook.gains],
+        "against_bundle_time": against_bundle_time(running),
         "against_slots": charts.against_slots(list(map(point_of, outlook.curve)), point_of(running)),
         "latency": where_latency_goes(running, [(names[own], each) for own, each in outlook.stages.items()]),
     }

@@ -5,49 +5,36 @@ from typing import Any
 
 from jax_model.prediction import Resource
 from pyflink_panda.explain import units
-from pyflink_panda.explain.plan import Gain, Plan
+from pyflink_panda.explain.plan import Plan
 from pyflink_panda.explain.summary import TRIAL_HEADINGS, summary, trial_rows
 from pyflink_panda.report import charts
 from pyflink_panda.report.charts import Point
 from pyflink_panda.report.job_graph import Box, job_graph
-from pyflink_panda.report.outcomes import point_of, where_latency_goes
+from pyflink_panda.report.outcomes import against_bundle_time, gained, point_of, where_latency_goes
 from pyflink_panda.solve.what_ifs import most_slots
-
-_LEAST_GAIN = 1.05
 
 
 def section_of(job_name: str | None, plan: Plan) -> dict[str, Any]:
     graph, outcome = plan.facts.graph, plan.outcome
     curve = [Point(step.slots, step.throughput, step.latency) for step in plan.curve]
-    paced = [Point(each.pace.bundle_seconds, each.throughput, each.latency) for each in outcome.paced]
     trials = [(f"trial {at}", each.predicted, each.measured) for at, each in enumerate(plan.trials, start=1)]
     operators = [(row.name, [graph.position(x.id) for x in graph.parts_of(row.id)]) for row in plan.rows]
-    chosen = point_of(outcome)
-    has_bundles = paced and any(operator.function for operator in graph.operators)
+    has_bundles = any(operator.function for operator in graph.operators)
     return {
         "name": job_name or f"Job {graph.number}",
         "plan": plan,
         "summary": list(summary(plan)),
         "rate": units.rate(plan.rate),
         "graph": job_graph(list(_boxes(plan)), "Parallelism: as written, planned", "Load"),
-        "gains": [(gain, _gained(gain, plan)) for gain in plan.gains],
+        "gains": [(gain, gained(gain.outcome, outcome)) for gain in plan.gains],
         "is_still_rising": curve and curve[-1].at >= most_slots(plan.facts, plan.problem),
-        "against_slots": curve and charts.against_slots(curve, chosen),
-        "against_bundle_time": has_bundles
-        and charts.against_bundle_time(paced, chosen._replace(at=plan.layout.bundle_seconds)),
+        "against_slots": curve and charts.against_slots(curve, point_of(outcome)),
+        "against_bundle_time": has_bundles and against_bundle_time(outcome),
         "latency": where_latency_goes(outcome, operators),
         "trials": trials and charts.predicted_and_measured("Throughput, records a second", trials),
         "trial_headings": TRIAL_HEADINGS,
         "trial_rows": list(trial_rows(plan)),
     }
-
-
-def _gained(gain: Gain, plan: Plan) -> str | None:
-    """None if it brings neither speed nor fewer slots."""
-    times = gain.throughput / plan.throughput.value
-    if times < _LEAST_GAIN and gain.slots >= plan.layout.slots and gain.goal_met <= plan.goal_met:
-        return None
-    return f"{units.rate(gain.throughput)} ({times:.1f} times)"
 
 
 def _boxes(plan: Plan) -> Iterator[Box]:

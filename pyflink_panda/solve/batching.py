@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from jax_model.workload import Workload
+from jax_model.workload import Layout, Workload
 from pyflink_panda.graph import Batching, JobGraph
 from pyflink_panda.solve.problem import Pace
 
@@ -12,6 +12,7 @@ _PACES = tuple(
     Pace(bundle / 1000, buffer / 1000)
     for bundle, buffer in ((500, 100), (200, 50), (100, 20), (50, 10), (20, 5), (10, 5))
 )
+_FLINKS_PACE = Pace(1, 0.1)
 _SIZES = (500, 200, 100, 50, 20, 10)
 _HARMLESS_SECONDS = 5
 _SHARE_IN_A_BUNDLE, _SHARE_IN_BUFFERS = 0.1, 0.5  # Of a checkpoint's timeout.
@@ -35,6 +36,13 @@ def every_pace(graph: JobGraph) -> tuple[Pace, ...]:
     """The job's own first, and also those that its settings rule out."""
     own = Pace(graph.bundle_seconds, graph.buffer_timeout_seconds)
     return own, *quicker_paces(replace(graph, configured=frozenset()))
+
+
+def paces_around(layout: Layout) -> tuple[Pace, ...]:
+    """For a job that runs, whose own may be a plan's. The slowest comes first."""
+    own = Pace(layout.bundle_seconds, layout.buffer_timeout_seconds)
+    by_bundle = {pace.bundle_seconds: pace for pace in (_FLINKS_PACE, *_PACES, own)}
+    return tuple(sorted(by_bundle.values(), reverse=True))
 
 
 def longest_barrier_wait(graph: JobGraph) -> float:

@@ -14,7 +14,6 @@ from pyflink_panda.solve.pose import must_be_modest, pose
 from pyflink_panda.solve.problem import Problem
 
 _ROOMIER, _MOST_SLOTS = 8, 1024
-_MOST_LIFTS = 10
 
 
 class WhatIfs(NamedTuple):
@@ -26,11 +25,6 @@ class WhatIfs(NamedTuple):
     more_memory: Problem
     more_buffers: Problem
     any_batching: Problem
-
-
-class Lifted(NamedTuple):
-    limits: tuple[Limit, ...]
-    problem: Problem
 
 
 def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Problem) -> WhatIfs:
@@ -77,13 +71,3 @@ def rising(curve: Sequence[Problem], answers: Answers) -> list[Problem]:
         ):
             kept[slots] = problem
     return list(kept.values())
-
-
-def lifts_of(facts: Facts, limits: Sequence[Limit], host: Host) -> tuple[Lifted, ...]:
-    """Without the limits that one set of flags lifts, for the costliest operators; and without them all."""
-    liftable = [limit for limit in limits if limit.lift]
-    liftable.sort(key=lambda limit: -facts.profile[limit.operator].cost.wall_seconds)
-    flags = list(dict.fromkeys(limit.lift for limit in liftable))
-    sets = [tuple(limit for limit in liftable if limit.lift == each) for each in flags[:_MOST_LIFTS]]
-    sets += [tuple(liftable)] * (len(flags) > 1)
-    return tuple(Lifted(gone, pose(facts, [x for x in limits if x not in gone], host)) for gone in sets)

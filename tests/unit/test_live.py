@@ -25,8 +25,11 @@ from pyflink_panda.solve.search import best_layout
 
 
 def test_a_manifest_reads_back_equal_and_a_damaged_or_newer_one_is_refused():
-    manifest = manifest_for(facts(job(), STOPPED))
+    manifest = manifest_for(facts(job(topic(), function("call", traits=Traits(state=("seen",))), sink())))
+    assert manifest.freedoms
     assert decoded(encoded(manifest)) == manifest
+    with pytest.raises(ValueError, match="an entry for each stage"):
+        replace(manifest, freedoms=(replace(manifest.freedoms[0], bounds=()),))
     with pytest.raises(ValueError, match="damaged"):
         decoded("not base 32")
     with pytest.raises(ValueError, match="format 2; upgrade"):

@@ -9,13 +9,14 @@ from dataclasses import replace
 from html import unescape
 
 import pytest
-from counters import MODEL, learnt, one_chain
-from graphs import facts, function, keyed, line, planned, report, sink, source
+from counters import MODEL, STOPPED, job, learnt, manifest_for, one_chain, snapshots
+from graphs import facts, function, keyed, line, planned, report, sink, source, topic
 
-from jax_model.workload import Workers
+from jax_model.workload import Partitioning, Workers
 from pyflink_panda.cluster.values import Cluster, TaskManager
 from pyflink_panda.explain.plan import Trial
 from pyflink_panda.functions.traits import Traits
+from pyflink_panda.graph import Edge
 from pyflink_panda.live.comparison import Comparison, Line, Pair
 from pyflink_panda.live.outlook import outlook_of
 from pyflink_panda.options.table import Options
@@ -154,9 +155,8 @@ def test_an_observed_job_has_its_figures_beside_the_predicted_and_its_reasons_as
     assert {"25", "75"} <= set(busy)
 
 
-def test_an_observed_job_has_its_curve_and_its_latency_by_the_observed_costs(tmp_path):
+def observed(folder, manifest, counters):
     """The counters are simulated: the function that the pilot could not run passes 80 records a second."""
-    manifest, counters = one_chain(80, 1)
     cluster = Cluster((TaskManager("a", 4, 4, 4, 16 * 2**30),))
     outlook = outlook_of(manifest, learnt(manifest, counters), cluster, MODEL)
     figures = (*[Pair(1, 1)] * 5, 0)
@@ -164,26 +164,48 @@ def test_an_observed_job_has_its_curve_and_its_latency_by_the_observed_costs(tmp
         Line(x.id, x.name, (), 1, 1, 1, "default", x.basis, "", False, *figures) for x in manifest.entries
     )
     seen = Comparison(1, "orders", "0" * 32, 60, 1, 80, 80, None, True, Pair(1, 80), lines, ())
-    report_observation(tmp_path / "page.html", seen, outlook)
+    report_observation(folder / "page.html", seen, outlook)
+    return outlook, inspected(folder)
 
+
+def test_an_observed_job_has_its_curves_and_its_latency_by_the_observed_costs(tmp_path):
+    outlook, page = observed(tmp_path, *one_chain(80, 1))
     curve = {each.layout.slots: each.prediction.throughput for each in outlook.curve}
     assert curve == pytest.approx({1: 80, 2: 160, 4: 320}, rel=0.05)
     assert outlook.as_it_runs.prediction.throughput == pytest.approx(80, rel=0.05)
-    page = inspected(tmp_path)
-    *_, against_slots, latency = ([text for text, _ in chart["labels"]] for chart in page["charts"])
+    *_, against_slots, paces, latency = ([text for text, _ in chart["labels"]] for chart in page["charts"])
     assert {"slots", "300"} <= set(against_slots)
     assert "call" in latency
     assert "at 56" in page["text"]
+    assert {"bundle time", "10 ms", "1 s"} <= set(paces)
+    slowest, *_, quickest = outlook.as_it_runs.paced
+    assert quickest.latency.value < slowest.latency.value / 5
+
+
+def test_an_observed_job_says_what_lifting_its_pin_would_gain_by_the_observed_costs(tmp_path):
+    pinned = function("call", traits=Traits(state=("self.seen",)))
+    manifest = manifest_for(facts(job(topic(4), pinned, sink()), STOPPED, order="any"))
+    counters = snapshots(manifest, ["topic"] * 3, [80] * 4, {"topic": 1})
+    outlook, page = observed(tmp_path, manifest, counters)
+    (gain,) = outlook.gains
+    assert outlook.fastest.prediction.throughput == pytest.approx(80, rel=0.05)
+    assert gain.outcome.prediction.throughput == pytest.approx(320, rel=0.05)
+    assert re.search(
+        r"self\.seen.*call\.stateless=true\s+43\d\d records/s \(4\.0 times\)", page["text"], re.S
+    )
 
 
 def test_at_a_hundred_operators_no_label_is_small_cut_off_or_under_another(tmp_path):
-    functions = [(keyed if at % 7 == 6 else function)(f"step-{at}") for at in range(98)]
+    functions = [(keyed if at % 7 == 6 or at >= 86 else function)(f"step-{at}") for at in range(98)]
     functions[3] = replace(functions[3], name="a name that goes on and on " * 20)
-    graph = line(source(), *functions, sink(), workers=Workers.PER_SLOT)
-    page = shown(
-        tmp_path, ("large", planned(facts(graph, report("step-40", 0.01, cpu=0), slots=2, order="any")))
-    )
+    functions[40] = replace(functions[40], function=Traits(state=("self.seen",)))
+    trunk = line(source(), *functions[:86], sink(), workers=Workers.PER_SLOT)
+    forks = (Edge("step-20", branch.id, Partitioning.HASH) for branch in functions[86:])
+    graph = replace(trunk, operators=(*trunk.operators, *functions[86:]), edges=(*trunk.edges, *forks))
+    known = facts(graph, report("step-40", 0.01, cpu=0), slots=2, order="any", report="page.html")
+    page = shown(tmp_path, ("large", planned(known)))
     assert len(page["names"]) == 100
+    assert {"What lifting a limit would gain", "Against slots"} <= set(page["headings"])
     assert page["overflow"] == 0
     for chart in page["charts"]:
         boxes = [box for _, box in chart["labels"]]
