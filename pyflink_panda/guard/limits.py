@@ -104,8 +104,13 @@ def classes_of(graph: JobGraph, limits: Sequence[Limit]) -> list[Class]:
         if not is_single and together[tie.operator] is not together[tie.other]:
             merged = together[tie.operator] + together[tie.other]
             together.update(dict.fromkeys(merged, merged))
-    distinct = dict.fromkeys(tuple(sorted(members, key=graph.position)) for members in together.values())
-    return [_class(graph, members, (x for x in limits if x.operator in members)) for members in distinct]
+    by_first: dict[str, list[Limit]] = {members[0]: [] for members in together.values()}
+    for limit in limits:
+        by_first[together[limit.operator][0]].append(limit)
+    return [
+        _class(graph, tuple(sorted(together[first], key=graph.position)), own)
+        for first, own in by_first.items()
+    ]
 
 
 def _class(graph: JobGraph, members: tuple[str, ...], limits: Iterable[Limit]) -> Class:
