@@ -13,6 +13,7 @@ from pyflink_panda.explain import units
 from pyflink_panda.report.drawing import BLUE, GREY, RED, drawing, label, size_for_rows
 
 _PART_COLOURS = (BLUE, "#7fb2e5", "#e9b949", RED, GREY)
+_LEAST_REACH = 2.5  # Of the latency's axis, either way, so that a flat line looks flat and has two ticks.
 
 
 class Point(NamedTuple):
@@ -45,6 +46,9 @@ def _throughput_and_latency(figure: Figure, points: Sequence[Point], chosen: Poi
     rates.set(title="Throughput, records a second", ylim=(0, 1.1 * rates.get_ylim()[1]))
     rates.yaxis.set_major_formatter(lambda rate, _: units.number(rate))
     latencies.set(title="Latency, 95th percentile", yscale="log")
+    low, high = latencies.get_ylim()
+    middle = (low * high) ** 0.5
+    latencies.set_ylim(min(low, middle / _LEAST_REACH), max(high, middle * _LEAST_REACH))
     latencies.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     latencies.yaxis.set_major_formatter(lambda seconds, _: units.duration(seconds))
     latencies.yaxis.set_minor_formatter(NullFormatter())

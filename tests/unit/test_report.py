@@ -175,6 +175,7 @@ def test_an_observed_job_has_its_curves_and_its_latency_by_the_observed_costs(tm
     assert outlook.as_it_runs.prediction.throughput == pytest.approx(80, rel=0.05)
     *_, against_slots, paces, latency = ([text for text, _ in chart["labels"]] for chart in page["charts"])
     assert {"slots", "300"} <= set(against_slots)
+    assert [text for text in against_slots if text.endswith(" s")] == ["5 s", "10 s"]
     assert "call" in latency
     assert "at 56" in page["text"]
     assert {"bundle time", "10 ms", "1 s"} <= set(paces)
