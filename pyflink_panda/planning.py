@@ -15,7 +15,7 @@ from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.table import Options
 from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.solve.answers import Answers, Questions, outcome_of
-from pyflink_panda.solve.batching import every_pace
+from pyflink_panda.solve.batching import paces_around
 from pyflink_panda.solve.pose import pose
 from pyflink_panda.solve.what_ifs import curve_of, what_ifs_of
 
@@ -28,7 +28,8 @@ def make_plan(
     what_ifs = what_ifs_of(facts, limits, host, problem)
     wants_report = facts.options.report is not None
     curve = curve_of(facts, limits, host, problem) if with_curve or wants_report else ()
-    lifts, paces = (lifts_of(facts, limits), every_pace(facts.graph)) if wants_report else ((), ())
+    lifts = lifts_of(facts, limits) if wants_report else ()
+    paces = paces_around(facts.graph.as_written) if wants_report else ()
     lifted = [(lift, pose(facts, lift.remaining, host)) for lift in lifts]
     others = (*curve, *(freer for _, freer in lifted))
     roomier = () if facts.cluster else (what_ifs.more_slots, what_ifs.more_memory)

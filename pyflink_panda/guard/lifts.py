@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyflink_panda.guard.limits import Facts, Limit
+from pyflink_panda.guard.limits import Facts, Limit, Pin
 
 _MOST_LIFTS = 10
 
@@ -23,9 +23,15 @@ def lifts_of(facts: Facts, limits: Sequence[Limit]) -> Iterator[Lift]:
     flags = list(dict.fromkeys(limit.lift for limit in liftable))
     sets = [[limit for limit in liftable if limit.lift == each] for each in flags[:_MOST_LIFTS]]
     for gone in sets + [liftable] * (len(flags) > 1):
-        lifted = set(gone)
         yield Lift(
             flags=tuple(dict.fromkeys(flag for limit in gone for flag in limit.lift)),
             causes=tuple(dict.fromkeys(f"{facts.graph.shown_as(x.operator).name}: {x.reason}" for x in gone)),
-            remaining=tuple(limit for limit in limits if limit not in lifted),
+            remaining=without(limits, gone),
         )
+
+
+def without(limits: Sequence[Limit], gone: Sequence[Limit]) -> tuple[Limit, ...]:
+    """What holds once the flags of those that are `gone` are given."""
+    lifted = set(gone)
+    brought = (tie for limit in gone if isinstance(limit, Pin) for tie in limit.instead)
+    return *(limit for limit in limits if limit not in lifted), *brought

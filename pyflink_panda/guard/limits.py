@@ -12,11 +12,15 @@ from pyflink_panda.profile.values import Profile
 
 @dataclass(frozen=True)
 class Pin:
-    """The operator keeps its parallelism as written. `lift` holds the flags with which a user may vouch."""
+    """The operator keeps its parallelism as written. `lift` holds the flags with which a user may vouch.
+
+    Under those flags, the limits in `instead` hold in its place.
+    """
 
     operator: str
     reason: str
     lift: tuple[str, ...] = ()
+    instead: tuple["Tie", ...] = ()
 
 
 @dataclass(frozen=True)

@@ -70,13 +70,14 @@ def watermarks(facts: Facts) -> Iterator[Limit]:
     for assigner in (operator for operator in graph.operators if operator.kind is Kind.WATERMARKS):
         chain = _chain_from_kafka(graph, assigner)
         topic = graph[chain[-1].upstream] if chain else None
+        reason = "each copy of the watermarks follows its own partitions"
+        ties = tuple(Tie(edge.downstream, edge.upstream, reason) for edge in chain)
         if topic and (assigner.marks_idleness or topic.hints.partitions):
-            reason = "each copy of the watermarks follows its own partitions"
-            yield from (Tie(edge.downstream, edge.upstream, reason) for edge in chain)
+            yield from ties
             continue
         # A partition may fall silent at any time, and only the user knows that none will.
         lift = (hint_flag(graph, topic.id, f"partitions={len(topic.splits)}"),) if topic else ()
-        yield Pin(assigner.id, "an idle copy would hold the watermark back", lift)
+        yield Pin(assigner.id, "an idle copy would hold the watermark back", lift, instead=ties)
         if facts.options.order != "any" and not assigner.hints.unordered:
             for operator in graph.upstream_of(assigner.id):
                 flags = lift or (hint_flag(graph, assigner.id, "unordered=true"),)

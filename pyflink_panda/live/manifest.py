@@ -68,7 +68,7 @@ class Manifest:
     """`workload` is what it was planned with, and `guesses` are the costs to start learning from.
 
     `layout` is as submitted. `losses` say what state a restart would lose. `breakable` and
-    `barrier_seconds` are as in `Problem`.
+    `barrier_seconds` are as in `Problem`. `groups` are the slot sharing groups as written.
     """
 
     format: Literal[1]
@@ -86,6 +86,7 @@ class Manifest:
     losses: tuple[str, ...]
     breakable: tuple[Link, ...]
     barrier_seconds: float | None
+    groups: tuple[str, ...] = ()
     freedoms: tuple[Freedom, ...] = ()
 
     def __post_init__(self) -> None:
@@ -104,9 +105,17 @@ class Manifest:
             self.under(freedom)
 
     def under(self, freedom: Freedom) -> "Manifest":
-        """Raises ValueError if it is not of this job."""
+        """A stage that is freed needs no slots of its own. Raises ValueError if it is not of this job."""
+        freed = {at for bound in set(freedom.bounds) - set(self.bounds) for at in bound.stages}
+        both = enumerate(zip(self.groups, self.layout.groups, strict=True))
+        groups = tuple(written if at in freed else planned for at, (written, planned) in both)
         return replace(
-            self, bounds=freedom.bounds, workers=freedom.workers, breakable=freedom.breakable, freedoms=()
+            self,
+            layout=replace(self.layout, groups=groups),
+            bounds=freedom.bounds,
+            workers=freedom.workers,
+            breakable=freedom.breakable,
+            freedoms=(),
         )
 
 
@@ -167,7 +176,8 @@ def manifest_of(
         losses=tuple(_losses(facts)),
         breakable=own.breakable,
         barrier_seconds=None if barrier_seconds == math.inf else barrier_seconds,
-        freedoms=tuple(map(freedom_of, lifts_of(facts, limits))),
+        groups=graph.as_written.groups,
+        freedoms=tuple(map(freedom_of, lifts_of(replace(facts, profile=costs), limits))),
     )
 
 

@@ -8,6 +8,7 @@ from jax_model.prediction import Part
 from pyflink_panda.explain import units
 from pyflink_panda.report import charts
 from pyflink_panda.solve.answers import Outcome
+from pyflink_panda.solve.batching import bundle_seconds_of
 
 _LEAST_GAIN = 1.05
 
@@ -27,7 +28,7 @@ def gained(freer: Outcome, held: Outcome) -> str | None:
 
 def against_bundle_time(outcome: Outcome) -> Markup | None:
     paced = [charts.Point(each.pace.bundle_seconds, each.throughput, each.latency) for each in outcome.paced]
-    chosen = point_of(outcome)._replace(at=outcome.layout.bundle_seconds)
+    chosen = point_of(outcome)._replace(at=bundle_seconds_of(outcome.layout))
     return charts.against_bundle_time(paced, chosen) if paced else None
 
 

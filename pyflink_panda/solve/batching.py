@@ -12,7 +12,7 @@ _PACES = tuple(
     Pace(bundle / 1000, buffer / 1000)
     for bundle, buffer in ((500, 100), (200, 50), (100, 20), (50, 10), (20, 5), (10, 5))
 )
-_FLINKS_PACE = Pace(1, 0.1)
+_APART = 1.9
 _SIZES = (500, 200, 100, 50, 20, 10)
 _HARMLESS_SECONDS = 5
 _SHARE_IN_A_BUNDLE, _SHARE_IN_BUFFERS = 0.1, 0.5  # Of a checkpoint's timeout.
@@ -39,10 +39,16 @@ def every_pace(graph: JobGraph) -> tuple[Pace, ...]:
 
 
 def paces_around(layout: Layout) -> tuple[Pace, ...]:
-    """For a job that runs, whose own may be a plan's. The slowest comes first."""
-    own = Pace(layout.bundle_seconds, layout.buffer_timeout_seconds)
-    by_bundle = {pace.bundle_seconds: pace for pace in (_FLINKS_PACE, *_PACES, own)}
-    return tuple(sorted(by_bundle.values(), reverse=True))
+    """For a chart: its own, and the usual ones that can be told from that. The slowest comes first."""
+    own = Pace(bundle_seconds_of(layout), layout.buffer_timeout_seconds)
+    usual = (Pace(Layout.bundle_seconds, Layout.buffer_timeout_seconds), *_PACES)
+    others = (pace for pace in usual if not 1 / _APART < pace.bundle_seconds / own.bundle_seconds < _APART)
+    return tuple(sorted((own, *others), reverse=True))
+
+
+def bundle_seconds_of(layout: Layout) -> float:
+    """Flink takes its default for any that is not above 0."""
+    return layout.bundle_seconds if layout.bundle_seconds > 0 else Layout.bundle_seconds
 
 
 def longest_barrier_wait(graph: JobGraph) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jax_model.workload import Host
+from pyflink_panda.guard.lifts import without
 from pyflink_panda.guard.limits import Facts, Limit
 from pyflink_panda.solve.answers import Answers
 from pyflink_panda.solve.batching import every_pace
@@ -28,7 +29,7 @@ class WhatIfs(NamedTuple):
 
 
 def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Problem) -> WhatIfs:
-    freer = pose(facts, [limit for limit in limits if not limit.lift], host)
+    freer = pose(facts, without(limits, [limit for limit in limits if limit.lift]), host)
     unaligned = replace(problem, barrier_seconds=math.inf)
     if not problem.goal.is_stated:
         slots = facts.cluster.free_slots if facts.cluster and must_be_modest(facts) else 0

@@ -132,6 +132,15 @@ def test_a_mixed_job_is_read_through_its_conversions(env):
     assert [(op.kind, op.relation.updates) for op in graph.shown if op.relation] == [(Kind.MAP, False)] * 2
 
 
+def test_a_job_past_the_stated_size_is_declined(env, monkeypatch):
+    monkeypatch.setattr("pyflink_panda.flink.capture.MOST_OPERATORS", 4)
+    stream = numbers(env, 10).map(str, Types.STRING()).map(str, Types.STRING()).map(str, Types.STRING())
+    assert len(graph_of(env).operators) == 4
+    stream.map(str, Types.STRING())
+    with pytest.raises(Declined, match="more than 4 operators"):
+        capture(env, {})
+
+
 def test_thread_mode_is_declined():
     env = environment({"python.execution-mode": "thread"})
     numbers(env, 10).print()

@@ -329,3 +329,24 @@ def test_no_record_or_connector_option_reaches_a_page_a_plan_or_the_cache(broker
     assert not [
         text for text in (ran.stderr, *(file.read_text() for file in files)) if "secret-" in text.lower()
     ]
+
+
+@pytest.mark.long
+def test_no_record_or_connector_option_reaches_what_is_observed(cluster, broker, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(kept := tmp_path / "kept"))
+    broker.create("heard", 1)
+    (tmp_path / "job.py").write_text(WITH_SECRETS.replace("said", "heard"))
+    with Feed(broker, "heard", lambda number: (0, f"secret-record-{number % 9}"), 500):
+        job = submitted(
+            cluster, tmp_path / "job.py", broker.servers, connector_jar().as_uri(), "--panda-slots=2"
+        )
+        try:
+            flags = ["--window=15s", "--json", f"--report={tmp_path / 'page.html'}"]
+            ran = python("-m", "pyflink_panda", "observe", f"http://127.0.0.1:{cluster.port}", *flags)
+        finally:
+            cancel(cluster, job)
+    stored = [file.read_text() for file in kept.glob("pyflink-panda/observed/*")]
+    page = (tmp_path / "page.html").read_text()
+    assert stored
+    assert "Against slots" in page
+    assert not [text for text in (ran.stdout, ran.stderr, page, *stored) if "secret-" in text.lower()]

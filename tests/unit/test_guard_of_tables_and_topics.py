@@ -8,6 +8,9 @@ from test_guard import class_of, free
 
 from jax_model.workload import Kind, Partitioning, Window
 from pyflink_panda.graph import Operator, Relation
+from pyflink_panda.guard.lifts import lifts_of
+from pyflink_panda.guard.limits import classes_of
+from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.options.hints import Hints
 
 
@@ -89,6 +92,22 @@ def test_an_assigner_with_no_idleness_needs_a_word_on_the_partitions_and_never_r
     tied = class_of(facts(graph), "topic")
     assert (tied.least, tied.most) == bounds
     assert any("--panda-hint topic.partitions=8" in limit.lift for limit in tied.limits) == (not partitions)
+
+
+@pytest.mark.parametrize("order", ["keyed", "any"])
+def test_the_gain_of_a_word_on_the_partitions_counts_the_ties_that_it_brings(order):
+    def known(partitions):
+        start = replace(topic(), hints=Hints(partitions=partitions))
+        marks = replace(sink("marks"), kind=Kind.WATERMARKS)
+        return facts(line(start, function("parse"), marks, keyed("a")), order=order)
+
+    def classes(limits):
+        return [(tied.members, tied.least, tied.most) for tied in classes_of(known(None).graph, limits)]
+
+    lifts = lifts_of(known(None), limits_of(known(None)))
+    (lift,) = (each for each in lifts if each.flags == ("--panda-hint topic.partitions=8",))
+    assert classes(lift.remaining) == classes(limits_of(known(8)))
+    assert (("topic", "parse", "marks"), 1, 8) in classes(lift.remaining)
 
 
 @pytest.mark.parametrize(("sink_class", "bounds"), [("KafkaSink", (2, 8)), ("JdbcSink", (2, 2))])

@@ -24,6 +24,17 @@ from pyflink_panda.profile.values import Basis
 from pyflink_panda.solve.search import best_layout
 
 
+def test_a_stage_that_a_flag_would_free_gives_up_the_slots_that_the_plan_set_apart_for_it():
+    pinned = [function(name, traits=Traits(state=("seen",))) for name in "ab"]
+    manifest = manifest_for(facts(job(topic(), *pinned, sink()), order="any"))
+    apart = replace(manifest, layout=replace(manifest.layout, groups=("default", "a", "b", "default")))
+    assert [apart.under(each).layout.groups[1:3] for each in apart.freedoms] == [
+        ("default", "b"),
+        ("a", "default"),
+        ("default", "default"),
+    ]
+
+
 def test_a_manifest_reads_back_equal_and_a_damaged_or_newer_one_is_refused():
     manifest = manifest_for(facts(job(topic(), function("call", traits=Traits(state=("seen",))), sink())))
     assert manifest.freedoms

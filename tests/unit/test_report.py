@@ -117,6 +117,20 @@ def test_a_flag_that_gains_nothing_says_so_and_the_curve_says_why_it_ends(tmp_pa
     assert "until more bring little" in pinned
 
 
+@pytest.mark.parametrize(
+    ("own", "times"),
+    [
+        (0, [1, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01]),
+        (0.02, [1, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01]),
+        (0.25, [1, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01]),
+    ],
+)
+def test_the_bundle_curve_runs_both_ways_from_the_jobs_own_time(own, times):
+    graph = line(source(), function("a"), sink(), bundle_seconds=own)
+    plan = planned(facts(graph, slots=1, report="page.html"))
+    assert [each.pace.bundle_seconds for each in plan.outcome.paced] == times
+
+
 def test_the_graph_shows_chains_and_slot_groups(tmp_path):
     def drawn(*places):
         boxes = [
