@@ -26,10 +26,11 @@ _MOST_DEPLOYMENTS = 5
 _WINDOW_SECONDS, _MARGIN_SECONDS = 15, 2
 
 
-def deployments(application: Application, problem: Problem) -> Iterator[tuple[Layout, Seen]]:
+def deployments(application: Application, problem: Problem) -> Iterator[tuple[Layout, Seen, bool]]:
     """It starts as a cluster would, at 1. It has the guard's limits for each operator, not just each chain.
 
     The source is kept out of the first chain, which would have no busy time with a socket at its head.
+    With each deployment comes whether the rule asks for another.
     """
     stages, rate = problem.workload.stages, problem.goal.rate
     heads = tuple(
@@ -40,13 +41,13 @@ def deployments(application: Application, problem: Problem) -> Iterator[tuple[La
         tried.append(layout)
         with staged(application) as stage:
             seen, observation = _observed(stage, replace(layout, new_chains=heads), rate)
-        yield layout, seen
         # Flink's count at the source runs ahead for as long as buffers fill.
         taken = min(rate, seen.saturated.throughput)
         observation = replace(observation, source_rate=taken, growth=rate - taken, backlog=None)
         if wanted := autoscaled(observation, [None] * len(stages), problem.goal.utilization, 1, SLOTS):
             widths = [max(wanted[observation.homes[at]] for at in each.stages) for each in problem.choices]
             layout = problem.with_widths(layout, widths)
+        yield tried[-1], seen, layout != tried[-1]
 
 
 def _observed(stage: Staged, layout: Layout, rate: float) -> tuple[Seen, Observation]:

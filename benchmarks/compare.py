@@ -1,7 +1,7 @@
 """Measures each application's highest throughput under PANDA and under its peers. It can be resumed.
 
 A search measures every candidate once. Its winners then meet the peers that follow a rule in repeated finals,
-each in a shuffled order. Only the finals count, so that no plan wins by the luck that got it chosen.
+each in a shuffled order. Only the finals count, so that no plan wins by its luck in the search.
 """
 
 import functools

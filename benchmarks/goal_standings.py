@@ -14,7 +14,10 @@ AUTOSCALER, CEILING = "autoscaler", "no goal"
 
 @dataclass(frozen=True)
 class Run:
-    """`rate` and `latency` are the goal. `p95_seconds` is at that rate, if that was fed and answered."""
+    """`rate` and `latency` are the goal. `p95_seconds` is at that rate, if that was fed and answered.
+
+    Only the autoscaler's deployments can be `unsettled`: its rule then asks for another.
+    """
 
     format: Literal[1]
     application: str
@@ -28,11 +31,11 @@ class Run:
     throughput: float
     p95_seconds: float | None
     speed: float
+    unsettled: bool = False
 
-    @property
-    def has_room(self) -> bool:
+    def has_room_for(self, rate: float) -> bool:
         """As much as PANDA is asked to leave."""
-        return self.throughput * Goal().utilization >= self.rate
+        return self.throughput * Goal().utilization >= rate
 
     def meets(self, goal: "Run") -> bool:
         is_timed = self.rate == goal.rate and self.p95_seconds is not None
@@ -49,6 +52,7 @@ def tables(runs: list[Run]) -> Iterator[str]:
                 cores,
                 "Claims met",
                 "Claimed, of those in reach",
+                "Of those with room",
                 "Slots for a rate",
                 "The autoscaler's",
             ]
@@ -58,17 +62,19 @@ def tables(runs: list[Run]) -> Iterator[str]:
 
 
 def claims(rounds: list[list[Run]]) -> list[str]:
-    """A goal is in reach if any deployment of its round met it."""
+    """A goal is in reach if any deployment of its round met it, and has room if that one had."""
     goals = [(run, each) for each in rounds for run in each if run.peer == PANDA]
     met = [goal.meets(goal) for goal, _ in goals if goal.claimed]
-    claimed = [goal.claimed for goal, others in goals if any(other.meets(goal) for other in others)]
-    return [f"{sum(each)} of {len(each)}" for each in (met, claimed)]
+    meeting = [(goal, [other for other in others if other.meets(goal)]) for goal, others in goals]
+    in_reach = [goal.claimed for goal, others in meeting if others]
+    roomy = [goal.claimed for goal, others in meeting if any(x.has_room_for(goal.rate) for x in others)]
+    return [f"{sum(each)} of {len(each)}" for each in (met, in_reach, roomy)]
 
 
 def _slots(runs: list[Run]) -> list[str]:
-    *earlier, settled = (run for run in runs if run.peer == AUTOSCALER)
-    (ours,) = (run for run in runs if run.peer == PANDA and run.rate == settled.rate)
-    return [_sized(ours), f"{_sized(settled)}, redeployments: {len(earlier)}"]
+    *earlier, last = (run for run in runs if run.peer == AUTOSCALER)
+    (ours,) = (run for run in runs if run.peer == PANDA and run.rate == last.rate)
+    return [_sized(ours), f"{_sized(last)}, redeployments: {len(earlier)}" + ", unsettled" * last.unsettled]
 
 
 def _latency(runs: list[Run]) -> list[str]:

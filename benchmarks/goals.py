@@ -27,7 +27,7 @@ def round_of(application: Application, repeat: int, _earlier: list[Run]) -> list
         with staged(application) as stage:
             return stage.measure(layout, [Load(rate=rate)])[1][0]
 
-    def note(peer: str, layout: Layout, seen: Seen, rate: float, latency=None, claimed=False) -> Run:
+    def note(peer: str, layout: Layout, seen: Seen, rate: float, latency=None, claimed=False, **more) -> Run:
         runs.append(
             Run(
                 format=1,
@@ -42,6 +42,7 @@ def round_of(application: Application, repeat: int, _earlier: list[Run]) -> list
                 throughput=rounded(throughput_of(problem_for(), layout, seen)),
                 p95_seconds=rounded(seen.paced[0].p95_seconds) if seen.paced else None,
                 speed=rounded(seen.saturated.usage.speed),
+                **more,
             )
         )
         print(runs[-1], flush=True)
@@ -61,10 +62,10 @@ def round_of(application: Application, repeat: int, _earlier: list[Run]) -> list
             seen = measured(outcome.layout, rate if share == LOW else 0)
             note(PANDA, outcome.layout, seen, rate, latency, outcome.goal_met)
         for layout in dict.fromkeys(peers.expert_candidates(problem_for(), outcome.layout)):
-            if note(EXPERT, layout, measured(layout, low), low, GOALS[-1][1]).has_room:
+            if note(EXPERT, layout, measured(layout, low), low, GOALS[-1][1]).has_room_for(low):
                 break
-        for layout, seen in autoscaling.deployments(application, problem_for(high)):
-            note(AUTOSCALER, layout, seen, high)
+        for layout, seen, unsettled in autoscaling.deployments(application, problem_for(high)):
+            note(AUTOSCALER, layout, seen, high, unsettled=unsettled)
     return runs
 
 

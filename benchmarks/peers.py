@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jax_model.analytical import AnalyticalModel
 from jax_model.skew import KEY_GROUPS
 from jax_model.workload import Layout, Workers
 from pyflink_panda.live.observation import Observation
@@ -22,18 +23,26 @@ def flinks_default(problem: Problem, cores: int) -> Layout:
 def uniform_candidates(problem: Problem, plan: Layout) -> list[Layout]:
     """One parallelism for all that the guard lets scale, with a worker process for each slot.
 
-    The plan's widest is among them, so that it cannot win by a number that its peer was not offered.
+    The plan's widest is among them, so that it cannot win by a number that its peer was not offered. So is
+    the widest that memory allows.
     """
-    shared = replace(problem.as_written, workers=Workers.PER_SLOT)
-    return [problem.uniform(shared, width) for width in sorted({*_WIDTHS, max(plan.parallelism)})]
+    return _uniform(problem, replace(problem.as_written, workers=Workers.PER_SLOT), plan)
 
 
 def expert_candidates(problem: Problem, plan: Layout) -> list[Layout]:
     """The expert may take these too: a process for each operator, and short bundles."""
-    return [
-        replace(each, workers=Workers.PER_OPERATOR, bundle_seconds=_EXPERTS_BUNDLE_SECONDS)
-        for each in uniform_candidates(problem, plan)
-    ]
+    own = replace(problem.as_written, workers=Workers.PER_OPERATOR, bundle_seconds=_EXPERTS_BUNDLE_SECONDS)
+    return _uniform(problem, own, plan)
+
+
+def _uniform(problem: Problem, layout: Layout, plan: Layout) -> list[Layout]:
+    fitting = [at for at in range(1, problem.slots + 1) if _fits(problem, problem.uniform(layout, at))]
+    offered = {*_WIDTHS, max(plan.parallelism), fitting[-1]}
+    return [problem.uniform(layout, width) for width in fitting if width in offered]
+
+
+def _fits(problem: Problem, layout: Layout) -> bool:
+    return problem.allows(layout, AnalyticalModel().predict(problem.workload, [layout], problem.hardware)[0])
 
 
 def optisample(problem: Problem, rate: float) -> Layout:
@@ -52,7 +61,7 @@ def around(problem: Problem, plan: Layout) -> list[Layout]:
         *(replace(plan, workers=workers) for workers in problem.workers if workers is not Workers.LOOPBACK),
         problem.with_apart(plan, set(problem.separables) - problem.apart(plan)),
     ]
-    return [each for each in layouts if each != plan and each.slots <= problem.most_slots]
+    return [each for each in layouts if each != plan and _fits(problem, each)]
 
 
 def autoscaled(

@@ -1,5 +1,6 @@
 """The tables and the chart of `compare.py`. Each ratio is of two measurements in one final."""
 
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ PANDA, WRITTEN, OPTISAMPLE, ANALYTICAL = RULES = "PANDA", "as written", "OptiSam
 UNIFORM, EXPERT, BEST = "best uniform", "expert uniform", "best found"
 PEERS = (WRITTEN, OPTISAMPLE, UNIFORM, EXPERT, ANALYTICAL, BEST)
 SEARCH = 0  # The repeats after it are the finals.
+_SMALL = 1.1
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def tables(runs: list[Run]) -> Iterator[str]:
         ]
         if rows:
             medians = (
-                [statistics.median(ratios(finals, *column)) for finals in by_application.values()]
+                [median_of(ratios(finals, *column)) for finals in by_application.values()]
                 for column in columns
             )
             means = (f"{statistics.geometric_mean(each):.2f}" for each in medians)
@@ -90,11 +92,17 @@ def as_a_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def cell(repeats: list[float]) -> str:
-    """It is a tie if the repeats differ by as much as their median does from 1."""
-    median = statistics.median(repeats)
+    """It is a tie if the repeats lie on both sides of 1, or if a small difference is within their spread."""
     if set(repeats) == {1}:
         return "same"
-    return f"{median:.2f}" + " (tie)" * (max(median, 1 / median) <= max(repeats) / min(repeats))
+    median, least, most = median_of(repeats), min(repeats), max(repeats)
+    is_a_tie = least <= 1 <= most or max(median, 1 / median) <= min(most / least, _SMALL)
+    return f"{median:.2f}" + " (tie)" * is_a_tie
+
+
+def median_of(repeats: list[float]) -> float:
+    """Between two ratios it takes their geometric mean, which favours neither side."""
+    return math.sqrt(statistics.median_low(repeats) * statistics.median_high(repeats))
 
 
 def chart(runs: list[Run], path: Path) -> None:

@@ -42,6 +42,17 @@ class MerchantsTotal(KeyedProcessFunction):
         yield payment | {"total": total}
 
 
+@hint(pilot="live", memory="4GB")
+def score(payment):
+    """Stands for a large model, which releases the GIL. Its memory is only stated, and not taken."""
+    Effort(wait=0.001).spend()
+    return payment
+
+
+def large_model(lines):
+    return lines.map(json.loads).map(assess).map(score).map(as_a_line, Types.STRING())
+
+
 def serial_stage(lines):
     return lines.map(json.loads).map(assess).map(RunningTotal()).map(assess).map(as_a_line, Types.STRING())
 
@@ -54,4 +65,5 @@ def hot_keys(lines):
 APPLICATIONS = (
     Application("serial stage, emulated", serial_stage, [payment], order="any", emulated=True),
     Application("hot keys, emulated", hot_keys, [payment], order="keyed", emulated=True),
+    Application("large model, emulated", large_model, [payment], order="any", emulated=True),
 )

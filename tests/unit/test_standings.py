@@ -61,6 +61,8 @@ def test_the_best_found_may_be_any_entrants():
         ([0.98, 1.2, 1.21], "1.20 (tie)"),
         ([1.01, 1.05, 1.1], "1.05 (tie)"),
         ([0.8, 0.85, 0.9], "0.85"),
+        ([0.45, 0.5, 0.9], "0.50"),
+        ([0.5, 2], "1.00 (tie)"),
         ([1.9, 2, 2.4], "2.00"),
     ],
 )
@@ -80,12 +82,12 @@ def test_claims_are_counted_against_what_any_deployment_met():
     runs = [
         run(PANDA, 30, None, True, 50, 4.0),
         run(PANDA, 60, None, True, 55, None),  # Claimed and missed, though the expert shows it in reach.
-        run(PANDA, 120, None, False, 90, None),
+        run(PANDA, 120, None, False, 85, None),
         run(PANDA, 30, 0.3, False, 50, 0.5),  # Not claimed, and in reach.
         run(PANDA, 60, 0.3, True, 70, None),  # Nobody was timed at that rate.
         run(EXPERT, 30, 0.3, False, 80, 0.2),
     ]
-    assert claims([runs]) == ["1 of 3", "2 of 3"]
+    assert claims([runs]) == ["1 of 3", "2 of 3", "1 of 2"]
 
 
 @pytest.mark.parametrize(

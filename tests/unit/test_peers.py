@@ -1,0 +1,55 @@
+"""The peers follow their published rules, within the limits that hold for PANDA."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from graphs import HOST, facts, function, line, report, sink, source
+
+from pyflink_panda.guard.rules import limits_of
+from pyflink_panda.solve.pose import pose
+
+
+@pytest.fixture(autouse=True)
+def benchmarks(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+
+
+def problem_of(**hints):
+    known = facts(line(source(), function("a", hints=hints), sink()), report("a", 0.01), slots=8, order="any")
+    return pose(known, limits_of(known), HOST)
+
+
+@pytest.mark.parametrize(
+    ("memory", "widths"), [(1, [1, 2, 3, 4, 8]), (HOST.memory_bytes / 10, [1, 2, 3, 4, 6])]
+)
+def test_a_uniform_peer_is_offered_the_plans_width_and_the_widest_that_fits(memory, widths):
+    import peers
+
+    problem = problem_of(memory=memory)
+    plan = problem.uniform(problem.as_written, 3)
+    for candidates in (peers.uniform_candidates, peers.expert_candidates):
+        assert [layout.parallelism[1] for layout in candidates(problem, plan)] == widths
+
+
+@pytest.mark.parametrize(("rate", "width"), [(1000, 1), (100_000, 4), (10**7, 8)])
+def test_optisample_goes_by_the_rate_alone(rate, width):
+    import peers
+
+    assert peers.optisample(problem_of(), rate).parallelism == (1, width, 1)
+
+
+@pytest.mark.parametrize(
+    ("busy", "input_rate", "wanted"),
+    [(0.9, 100, None), (0.5, 100, None), (0.3, 100, {"v": 1}), (1, 150, {"v": 8}), (1, 120, {"v": 4})],
+)
+def test_the_autoscaler_acts_past_its_boundaries_and_rises_to_a_divisor_of_the_key_groups(
+    busy, input_rate, wanted
+):
+    import peers
+
+    stages = [SimpleNamespace(busy=busy)]
+    seen = SimpleNamespace(
+        source_rate=100, input_rate=input_rate, backlog=None, homes=("v",), parallelism=(2,), stages=stages
+    )
+    assert peers.autoscaled(seen, [None], utilization=0.7, catch_up_seconds=60, slots=8) == wanted
