@@ -335,7 +335,7 @@ def test_no_record_or_connector_option_reaches_a_page_a_plan_or_the_cache(broker
 def test_no_record_or_connector_option_reaches_what_is_observed(cluster, broker, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(kept := tmp_path / "kept"))
     broker.create("heard", 1)
-    (tmp_path / "job.py").write_text(WITH_SECRETS.replace("said", "heard"))
+    (tmp_path / "job.py").write_text("import pyflink_panda" + WITH_SECRETS.replace("said", "heard"))
     with Feed(broker, "heard", lambda number: (0, f"secret-record-{number % 9}"), 500):
         job = submitted(
             cluster, tmp_path / "job.py", broker.servers, connector_jar().as_uri(), "--panda-slots=2"
