@@ -22,4 +22,12 @@ class TuningError(RuntimeError):
 def last_cause(error: BaseException) -> str:
     """The line that says the most of a Java stack trace, or else of any message."""
     causes = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
-    return causes[-1].removeprefix("Caused by: ") if causes else ""
+    return causes[-1].removeprefix("Caused by").removeprefix(": ") if causes else ""
+
+
+def in_one_line(error: BaseException) -> str:
+    """The first line of a Java error names only the call that failed."""
+    if "\n\tat " in str(error):
+        return last_cause(error)
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    return first_line if isinstance(error, TuningError) else f"{type(error).__name__}: {first_line}"

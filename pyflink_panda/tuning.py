@@ -7,7 +7,7 @@ from jax_model.engine import REFERENCE_SPEED
 from pyflink_panda import scope
 from pyflink_panda.cluster.local import local_host
 from pyflink_panda.deploying import deployed
-from pyflink_panda.errors import Declined, OptionError, Status, TuningError
+from pyflink_panda.errors import Declined, OptionError, Status, TuningError, in_one_line
 from pyflink_panda.explain import advice
 from pyflink_panda.explain.lines import say
 from pyflink_panda.explain.plan import Plan
@@ -83,8 +83,7 @@ def _plan(captured: Captured, options: Options, job_name: str | None) -> Plan | 
 
 
 def _give_up(error: Exception, options: Options) -> None:
-    first_line = next(iter(str(error).strip().splitlines()), "")
-    cause = first_line if isinstance(error, TuningError) else f"{type(error).__name__}: {first_line}"
+    cause = in_one_line(error)
     if options.on_error == "run" and not options.dry_run:
         say(f"warning: tuning failed, so the job runs as written: {cause}")
         return

@@ -33,7 +33,8 @@ from pyflink.table.udf import udf
 
 servers, jar = sys.argv[1:]
 tables = TableEnvironment.create(EnvironmentSettings.in_streaming_mode())
-tables.get_config().set("pipeline.jars", jar).set("table.exec.simplify-operator-name-enabled", "false")
+tables.execute_sql(f"ADD JAR '{jar}'")
+tables.get_config().set("table.exec.simplify-operator-name-enabled", "false")
 tables.create_temporary_function("shout", udf(lambda word: word.upper(), result_type="STRING"))
 kafka = f"'properties.bootstrap.servers' = '{servers}', 'properties.ssl.key.password' = 'secret-option'"
 tables.execute_sql(

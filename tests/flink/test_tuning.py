@@ -17,6 +17,7 @@ from pyflink.datastream.formats.csv import CsvBulkWriters, CsvReaderFormat, CsvS
 from pyflink.table import DataTypes
 
 from pyflink_panda import auto_parallelism, tuning
+from pyflink_panda.flink.java import java_class
 
 
 def records(folder):
@@ -180,6 +181,14 @@ def test_a_failure_leaves_the_job_as_written_with_one_warning(env, tmp_path, cap
     assert [line for line in capsys.readouterr().err.splitlines() if "PANDA" in line] == [
         "PANDA: warning: tuning failed, so the job runs as written: ZeroDivisionError: on purpose"
     ]
+
+
+def test_a_failure_in_the_jvm_is_named_by_its_cause(env, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(tuning, "make_plan", lambda *_, **__: java_class("java.net.URI").create("no uri"))
+    witness_job(env, tmp_path)
+    with pytest.raises(SystemExit), auto_parallelism(**HINTED, dry_run=True):
+        env.execute()
+    assert "error: java.net.URISyntaxException: Illegal character in path" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
