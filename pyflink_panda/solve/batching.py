@@ -1,7 +1,6 @@
 """How long a plan may let Flink gather records. Whatever the job sets itself stays."""
 
 import math
-from dataclasses import replace
 
 from jax_model.workload import Layout, Workload
 from pyflink_panda.graph import Batching, JobGraph
@@ -30,12 +29,6 @@ def quicker_paces(graph: JobGraph) -> tuple[Pace, ...]:
         for bundle, buffer in _PACES
     )
     return tuple(dict.fromkeys([own, *paces]))[1:]
-
-
-def every_pace(graph: JobGraph) -> tuple[Pace, ...]:
-    """The job's own first, and also those that its settings rule out."""
-    own = Pace(graph.bundle_seconds, graph.buffer_timeout_seconds)
-    return own, *quicker_paces(replace(graph, configured=frozenset()))
 
 
 def paces_around(layout: Layout) -> tuple[Pace, ...]:

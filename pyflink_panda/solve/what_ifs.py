@@ -9,7 +9,7 @@ from jax_model.workload import Host
 from pyflink_panda.guard.lifts import without
 from pyflink_panda.guard.limits import Facts, Limit
 from pyflink_panda.solve.answers import Answers
-from pyflink_panda.solve.batching import every_pace
+from pyflink_panda.solve.batching import quicker_paces
 from pyflink_panda.solve.goal import Goal
 from pyflink_panda.solve.pose import must_be_modest, pose
 from pyflink_panda.solve.problem import Problem
@@ -34,13 +34,14 @@ def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Prob
     if not problem.goal.is_stated:
         slots = facts.cluster.free_slots if facts.cluster and must_be_modest(facts) else 0
         return WhatIfs(freer, unaligned, pose(facts, limits, host, slots), problem, problem, problem)
+    any_paces = quicker_paces(replace(facts.graph, configured=frozenset()))
     return WhatIfs(
         without_the_guard=freer,
         unaligned=unaligned,
         more_slots=pose(facts, limits, host, max(min(_ROOMIER * problem.slots, _MOST_SLOTS), problem.slots)),
         more_memory=replace(problem, usable_memory=math.inf),
         more_buffers=replace(problem, buffers_per_slot=math.inf),
-        any_batching=replace(problem, paces=every_pace(facts.graph)[1:]) if problem.goal.latency else problem,
+        any_batching=replace(problem, paces=any_paces) if problem.goal.latency else problem,
     )
 
 
