@@ -110,12 +110,21 @@ def broker(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def shared_cluster(tmp_path_factory):
     with (
         standalone.session_cluster(tmp_path_factory.mktemp("cluster"), 1, following.ADAPTIVE) as started,
         started.supervised(),
     ):
         yield started
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """With no job on it, whatever the test before left running."""
+    for job in shared_cluster.get("/jobs")["jobs"]:
+        if job["status"] not in ("FINISHED", "FAILED", "CANCELED"):
+            cancel(shared_cluster, job["id"])
+    return shared_cluster
 
 
 @contextlib.contextmanager
