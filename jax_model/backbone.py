@@ -44,6 +44,12 @@ def settled(scene: Scene, constants: Constants) -> tuple[Array, Array]:
     return fixed + _for_bundles(scene, constants, bundled) * scale, bundled
 
 
+def share_of_cores(scene: Scene, constants: Constants, bundled: Array, rates: Array) -> Array:
+    """For each layout, at its source records a second. A bundle holds `bundled`."""
+    parts = seconds_per_record(scene, constants, bundled) * _scale(scene, constants)[:, :, None, :]
+    return np.asarray(demands_of(scene, parts)[..., Resource.CORES].sum(axis=1) * rates)
+
+
 def bundled_at(scene: Scene, constants: Constants, throughput: Array) -> Array:
     """At saturation. Flink's timer closes a bundle at every other tick at most, and then the input waits."""
     arriving = throughput[:, None] * scene.stages.inflow * scene.placement.shares

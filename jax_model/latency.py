@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jax_model.backbone import Constants, demands_of, engine_share, paid, shared_loads, summed_over
+from jax_model.backbone import (
+    Constants,
+    demands_of,
+    engine_share,
+    paid,
+    share_of_cores,
+    shared_loads,
+    summed_over,
+)
 from jax_model.bundles import BUNDLE_GUESSES, bundles, jammed_seconds
 from jax_model.engine import slowness
 from jax_model.placement import Array
@@ -31,13 +39,15 @@ _BUFFER_BYTES = 32_768
 class Delays(NamedTuple):
     """By layout and stage. `seconds` is zero off the slowest path. A bundle closes once in each `cycle`.
 
-    `unsure` is for each layout: how much of its latency hangs on the offsets between timers, or on the
+    The next two are for each layout. `crowding` is the share of the cores that is busy, with the closing of
+    bundles. `unsure` is how much of the latency hangs on that, on the offsets between timers, or on the
     engine's work, which is not measured.
     """
 
     seconds: Array
     busy: Array
     cycle: Array
+    crowding: Array
     unsure: Array
     waits: Waits
 
@@ -69,8 +79,15 @@ def delays(scene: Scene, constants: Constants, parts: Array, rates: Array) -> De
     queued = (spent[..., Part.RECEIVE] > 0) * queueing
     by_one_timer = spent[..., Part.ENTRY] * (1 - bundled.closing / np.maximum(bundled.cycle, 1e-9)).clip(0)
     by_chance = 1 - by_one_timer.max(axis=1) / spent.sum(axis=(1, 2))
-    unsure = by_chance**2 + (engine_share(scene, parts) * fullest.max(axis=1)) ** 2
-    return Delays(spent.sum(axis=2), busy, bundled.cycle, unsure, Waits(seconds, spent, queued))
+    crowding = np.minimum(share_of_cores(scene, constants, _held(arriving * bundled.cycle), rates), 1)
+    unsure = by_chance**2 + (engine_share(scene, parts) * fullest.max(axis=1)) ** 2 + crowding**2
+    return Delays(spent.sum(axis=2), busy, bundled.cycle, crowding, unsure, Waits(seconds, spent, queued))
+
+
+def _held(arrivals: Array) -> Array:
+    """The records in a bundle, for so many in a cycle. A cycle in which none comes has no bundle."""
+    some = np.maximum(arrivals, 1e-9)
+    return np.asarray(some / -np.expm1(-some))
 
 
 def _feeds(scene: Scene) -> Array:

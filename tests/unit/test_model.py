@@ -10,11 +10,13 @@ from graphs import HOST
 from workloads import CORPUS, PYTHON, WAIT, chain, latency, layout
 
 from jax_model.analytical import AnalyticalModel
+from jax_model.backbone import settled
 from jax_model.corpus import read_corpus
 from jax_model.evaluation.scores import QErrors, log_errors, predictor_of, share_inside
 from jax_model.intervals import Doubts, calibrated, spreads
+from jax_model.latency import delays
 from jax_model.learned import LearnedModel
-from jax_model.samples import paced_samples, saturated_samples
+from jax_model.samples import paced_samples, rates_of, saturated_samples, scene_for
 from jax_model.training import fit
 from jax_model.validation import best_trust, cross_validated
 from jax_model.workload import Workers
@@ -54,6 +56,22 @@ def test_the_shipped_weights_fit_their_training_data_better_than_the_backbone(se
     samples = samples_of(seen)
     assert error_of(SHIPPED, samples) < error_of(PLAIN, samples) < 1.2
     assert share_inside(predictor_of(SHIPPED)(samples), samples) > 0.85
+
+
+def test_the_cores_that_short_bundles_take_are_predicted(seen):
+    """Their records alone would take under half of what was measured."""
+    samples = [s for s in paced_samples(seen) if s.usage and s.deployment.layout.bundle_seconds <= 0.02]
+    scene, constants = scene_for(samples), SHIPPED.weights.constants
+    crowding = delays(scene, constants, settled(scene, constants)[0], rates_of(samples)).crowding
+    used = [(s.usage.python_cores + s.usage.jvm_cores) / s.host.cores for s in samples]
+    assert len(samples) > 100
+    assert np.median(crowding / used) == pytest.approx(1, abs=0.1)
+
+
+def test_a_latency_is_less_sure_where_closing_bundles_fills_the_cores():
+    job, deployed = chain(WAIT, WAIT, fusable=False), layout(6, 6, bundle_seconds=0.01)
+    crowded, roomy = (latency(SHIPPED, job, deployed, replace(HOST, cores=n), 150) for n in (1, 2))
+    assert crowded.spread > 1.1 * roomy.spread
 
 
 def test_fine_tuning_learns_another_machine(seen):
