@@ -41,9 +41,7 @@ def outlook_of(manifest: Manifest, learnt: Learnt, cluster: Cluster, model: Cost
     curve = [fastest_on(slots, manifest) for slots in doublings_up_to(cluster.free_slots)]
     lifted = {each: fastest_on(cluster.free_slots, manifest.under(each)) for each in manifest.freedoms}
     running = replace(curve[-1], workload=learnt.workload, goal=replace(aimless, rate=learnt.rate))
-    has_bundles = any(stage.python for stage in learnt.workload.stages)
-    paces = paces_around(learnt.layout) if has_bundles else ()
-    questions = Questions(running, others=(*curve, *lifted.values()), paces=paces)
+    questions = Questions(running, others=(*curve, *lifted.values()), paces=paces_around(learnt.layout))
     answers = answers_to(questions, model, chosen=learnt.layout)
     stages: dict[str, list[int]] = {}
     for at, entry in enumerate(manifest.entries):

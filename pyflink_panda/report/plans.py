@@ -19,7 +19,6 @@ def section_of(job_name: str | None, plan: Plan) -> dict[str, Any]:
     curve = [Point(step.slots, step.throughput, step.latency) for step in plan.curve]
     trials = [(f"trial {at}", each.predicted, each.measured) for at, each in enumerate(plan.trials, start=1)]
     operators = [(row.name, [graph.position(x.id) for x in graph.parts_of(row.id)]) for row in plan.rows]
-    has_bundles = any(operator.function for operator in graph.operators)
     return {
         "name": job_name or f"Job {graph.number}",
         "plan": plan,
@@ -29,7 +28,7 @@ def section_of(job_name: str | None, plan: Plan) -> dict[str, Any]:
         "gains": [(gain, gained(gain.outcome, outcome)) for gain in plan.gains],
         "is_still_rising": curve and curve[-1].at >= most_slots(plan.facts, plan.problem),
         "against_slots": curve and charts.against_slots(curve, point_of(outcome)),
-        "against_bundle_time": has_bundles and against_bundle_time(outcome),
+        "against_bundle_time": against_bundle_time(outcome),
         "latency": where_latency_goes(outcome, operators),
         "trials": trials and charts.predicted_and_measured("Throughput, records a second", trials),
         "trial_headings": TRIAL_HEADINGS,

@@ -14,7 +14,7 @@ class Questions(NamedTuple):
     """The `what_ifs` are skipped if the problem's goal is stated and met. The `others` never are.
 
     The `roomier` among the what-ifs have more slots or memory, and no more cores. The plan is also predicted
-    at each of the `paces`.
+    at each of the `paces`, if it has bundles.
     """
 
     problem: Problem
@@ -52,6 +52,7 @@ def outcome_of(problem: Problem, model: CostModel, layout: Layout, paces: Sequen
     scores, workload, hardware = Scores(problem, model), problem.workload, problem.hardware
     score = scores[layout]
     rate = scores.rate_for(score.prediction)
+    paces = paces if any(stage.python for stage in workload.stages) else ()
     paced = [
         replace(layout, bundle_seconds=bundle, buffer_timeout_seconds=buffer) for bundle, buffer in paces
     ]

@@ -117,6 +117,12 @@ def test_a_flag_that_gains_nothing_says_so_and_the_curve_says_why_it_ends(tmp_pa
     assert "until more bring little" in pinned
 
 
+def test_a_job_with_no_python_has_no_bundles_to_trade(tmp_path):
+    page = shown(tmp_path, ("jvm", planned(facts(line(source(), sink()), report="page.html"))))
+    assert "Against slots" in page["headings"]
+    assert "Throughput against latency" not in page["headings"]
+
+
 @pytest.mark.parametrize(
     ("own", "times"),
     [
