@@ -39,7 +39,8 @@ def slow(number):
 tables = TableEnvironment.create(EnvironmentSettings.in_streaming_mode())
 tables.get_config().set("parallelism.default", "1")
 tables.create_temporary_function("slow", udf(slow, result_type="INT"))
-tables.execute_sql("CREATE TABLE numbers (n INT) WITH ('connector' = 'datagen')")
+secret = "'fields.n.min' = '987654321', 'fields.n.max' = '987654321'"
+tables.execute_sql(f"CREATE TABLE numbers (n INT) WITH ('connector' = 'datagen', {secret})")
 tables.execute_sql("CREATE TABLE shown (n INT) WITH ('connector' = 'print')")
 tables.execute_sql("INSERT INTO shown SELECT slow(n) FROM numbers").wait()
 """
@@ -90,13 +91,16 @@ def test_trials_correct_a_wrong_hint_let_no_effect_out_and_save_a_plan_that_appl
 
 
 @pytest.mark.long
-def test_a_query_is_tried_without_its_sink(tmp_path):
-    ran = trial(tmp_path, QUERY, "--panda-slots=2")
+def test_a_query_is_tried_without_its_sink_and_no_record_or_option_is_shown(tmp_path):
+    ran = trial(tmp_path, QUERY, "--panda-slots=2", "--panda-report=page.html")
     assert ran.returncode == 0, ran.stderr[-4000:]
     ((only,),) = (job["trials"] for job in json.loads(ran.stdout)["jobs"])
     assert only["slots"] == 2
     assert 0 < only["measured"] < 210  # Each of the two sleeps for 10 ms.
+    page, plan = ((tmp_path / name).read_text() for name in ("page.html", "job.plan.json"))
+    assert "trial 1" in page
     assert "+I[" not in ran.stderr
+    assert not [text for text in (ran.stdout, ran.stderr, page, plan) if "987654321" in text]
 
 
 def test_an_effect_that_the_pilot_did_not_reach_ends_the_trial_before_it_happens(tmp_path):
