@@ -40,8 +40,8 @@ class Delays(NamedTuple):
     """By layout and stage. `seconds` is zero off the slowest path. A bundle closes once in each `cycle`.
 
     The next two are for each layout. `crowding` is the share of the cores that is busy, with the closing of
-    bundles. `unsure` is how much of the latency hangs on that, on the offsets between timers, or on the
-    engine's work, which is not measured.
+    bundles. `unsure` is how much of the latency hangs on the offsets between timers, on the engine's work,
+    which is not measured, or on a resource that is nearly full.
     """
 
     seconds: Array
@@ -80,7 +80,8 @@ def delays(scene: Scene, constants: Constants, parts: Array, rates: Array) -> De
     by_one_timer = spent[..., Part.ENTRY] * (1 - bundled.closing / np.maximum(bundled.cycle, 1e-9)).clip(0)
     by_chance = 1 - by_one_timer.max(axis=1) / spent.sum(axis=(1, 2))
     crowding = np.minimum(share_of_cores(scene, constants, _held(arriving * bundled.cycle), rates), 1)
-    unsure = by_chance**2 + (engine_share(scene, parts) * fullest.max(axis=1)) ** 2 + crowding**2
+    fullness = np.clip(load.max(axis=1), crowding, 1)
+    unsure = by_chance**2 + (engine_share(scene, parts) * fullest.max(axis=1)) ** 2 + fullness**2
     return Delays(spent.sum(axis=2), busy, bundled.cycle, crowding, unsure, Waits(seconds, spent, queued))
 
 

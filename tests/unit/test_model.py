@@ -74,6 +74,12 @@ def test_a_latency_is_less_sure_where_closing_bundles_fills_the_cores():
     assert crowded.spread > 1.1 * roomy.spread
 
 
+def test_a_latency_is_less_sure_where_a_gil_is_nearly_full():
+    deployed = layout(1, bundle_seconds=0.1)
+    busy, idle = (latency(SHIPPED, chain(PYTHON), deployed, TWO_CORES, rate) for rate in (80, 20))
+    assert busy.spread > 1.1 * idle.spread
+
+
 def test_fine_tuning_learns_another_machine(seen):
     """The points are simulated: a machine that reaches 60% of the throughput, at 1.5 times the latency."""
     saturated, paced = (
