@@ -38,9 +38,9 @@ _PACKAGE = "org.apache.flink.connector.kafka.source.enumerator."
 _LATEST, _EARLIEST, _COMMITTED = -1, -2, -3  # What the connector gives for offsets that its reader looks up.
 _OF_A_GROUP = ("group.id", "group.instance.id", "interceptor.classes")
 _TROUBLES = {
-    "TimeoutException": f"Kafka at {{}} did not answer within {_ANSWER_SECONDS} s",
-    "UnknownTopicOrPartitionException": "Kafka at {} does not have its topic",
-    "ConfigException": "its settings for Kafka at {} are invalid, or that name is unknown",
+    "TimeoutException": f"its bootstrap.servers did not answer within {_ANSWER_SECONDS} s",
+    "UnknownTopicOrPartitionException": "Kafka does not have its topic",
+    "ConfigException": "its settings for Kafka are invalid, or a name in its bootstrap.servers is unknown",
 }
 
 
@@ -238,7 +238,7 @@ class _Topics:
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:
-        """Kafka's own messages are left out, since some quote the settings."""
+        """A trouble reaches reports, so it quotes no setting, and none of Kafka's messages, which may."""
         try:
             with loading_from(self._loader):
                 yield
@@ -247,9 +247,7 @@ class _Topics:
             while cause.getCause() is not None:
                 cause = cause.getCause()
             self.timed_out = class_name(cause) == "TimeoutException"
-            self.trouble = _TROUBLES.get(
-                class_name(cause), f"asking Kafka at {{}} gave {class_name(cause)}"
-            ).format(self.servers)
+            self.trouble = _TROUBLES.get(class_name(cause), f"asking Kafka gave {class_name(cause)}")
 
 
 def _new(cls: Java, *arguments: Java) -> Java:

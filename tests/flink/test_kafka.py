@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import time
 from types import SimpleNamespace
 
@@ -424,8 +423,8 @@ def test_an_upsert_topic_is_never_dealt_out(broker):
     ("topic", "line"),
     [
         ("empty", "its topic is empty"),
-        ("missing", r"Kafka at \S+ does not have its topic"),
-        ("unreachable", r"Kafka at \S+ did not answer within 4 s"),
+        ("missing", "Kafka does not have its topic"),
+        ("unreachable", "its bootstrap.servers did not answer within 4 s"),
     ],
 )
 def test_a_topic_that_gives_no_sample_gets_a_line_and_a_next_step(broker, capsys, monkeypatch, topic, line):
@@ -433,11 +432,13 @@ def test_a_topic_that_gives_no_sample_gets_a_line_and_a_next_step(broker, capsys
         monkeypatch.setattr("pyflink_panda.flink.kafka._ANSWER_SECONDS", 4)
     if topic == "empty":
         broker.create(topic, 2)
-    env, lines = job_on(f"127.0.0.1:{free_ports(1)[0]}" if topic == "unreachable" else broker.servers, topic)
+    servers = f"127.0.0.1:{free_ports(1)[0]}" if topic == "unreachable" else broker.servers
+    env, lines = job_on(servers, topic)
     lines.map(user_code.compute).print()
     dry_run(env)
     said = capsys.readouterr().err
-    assert re.search(f"warning: {topic}: {line}", said)
+    assert f"warning: {topic}: {line}" in said
+    assert servers not in said
     assert "no change" in said
     assert "--panda-sample source-1=FILE" in said
     assert "missing" not in broker.admin.list_topics()
