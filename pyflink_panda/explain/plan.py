@@ -66,7 +66,7 @@ class Plan:
     """Loads and latency hold at `rate`. `run_seconds` is set for a bounded job: as written, and as planned.
 
     `upper_bound` says that a sink's cost is unknown. `left_alone` says why no plan was searched for.
-    Each of the `notes` is a few lines.
+    Each of the `notes` is a few lines. `goal_met` also covers the slots, and a goal that was left out.
     """
 
     facts: Facts
@@ -121,6 +121,7 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
         problem.seconds(graph.as_written, outcome.as_written),
         problem.seconds(outcome.layout, prediction),
     )
+    has_lost_a_goal = facts.options.latency and not problem.goal.latency
     return Plan(
         facts=facts,
         rows=tuple(rows),
@@ -137,7 +138,7 @@ def plan_of(facts: Facts, limits: Sequence[Limit], problem: Problem, outcome: Ou
         extrapolations=outcome.extrapolations,
         run_seconds=seconds if problem.goal.is_a_run else None,
         bottleneck=bottleneck_of(graph, problem, outcome),
-        goal_met=outcome.goal_met,
+        goal_met=outcome.goal_met and outcome.layout.slots <= problem.slots and not has_lost_a_goal,
         problem=problem,
         outcome=outcome,
         sized_for_its_input=bool(problem.goal.rate) and not stated_rate(facts),

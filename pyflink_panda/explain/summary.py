@@ -39,7 +39,7 @@ def summary(plan: Plan) -> Iterator[tuple[str, str]]:
         if trial.layout == plan.layout:
             count = units.counted(len(plan.trials), "trial")
             yield "Measured", f"{units.rate(trial.measured)}, on a sample with the sinks cut off ({count})"
-    rates = "up to " * bool(plan.facts.options.latency) + units.rate(plan.rate)
+    rates = "up to " * bool(plan.problem.goal.latency) + units.rate(plan.rate)
     yield "Latency", f"{units.duration(plan.latency.value)} (95th percentile) at {rates}"
     yield from _certainty(plan)
     if plan.run_seconds:
@@ -63,11 +63,19 @@ def trial_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
 
 
 def _goal(plan: Plan) -> Iterator[tuple[str, str]]:
-    rate, latency = stated_rate(plan.facts), plan.facts.options.latency
+    rate, goal, outcome = stated_rate(plan.facts), plan.problem.goal, plan.outcome
+    fits = plan.layout.slots <= plan.problem.slots
     parts = [units.rate(rate)] if rate else []
-    parts += [f"within {units.duration(latency)}"] if latency else []
+    parts += [f"within {units.duration(goal.latency)}"] if goal.latency else []
+    parts += [] if fits else [f"on {units.counted(plan.problem.slots, 'slot')}"]
+    if fits and outcome.goal_met:
+        verdict = "predicted to be met"
+    elif fits and goal.is_rate_likely(outcome.prediction) and goal.is_latency_likely(outcome.latency):
+        verdict = "likely, but not over the whole 90% interval"
+    else:
+        verdict = "out of reach"
     if parts:
-        yield "Goal", f"{' '.join(parts)}: {'predicted to be met' if plan.goal_met else 'out of reach'}"
+        yield "Goal", f"{' '.join(parts)}: {verdict}"
 
 
 def _batching(layout: Layout, written: Layout) -> Iterator[tuple[str, str]]:

@@ -47,6 +47,13 @@ class Goal:
         """1 if the goal is met."""
         return float(self.slowness(prediction) * self.lateness(latency) ** _LATENESS_EXPONENT)
 
+    def is_rate_likely(self, prediction: Prediction) -> bool:
+        """By the expected value, whatever its interval."""
+        return not self.rate or self.rate <= self.utilization * prediction.throughput
+
+    def is_latency_likely(self, latency: Estimate) -> bool:
+        return not self.latency or latency.value <= self.latency
+
     def good_enough(self, least_cost: float) -> float:
         """Of the layouts that cost no more than this, the one that takes the fewest resources wins."""
         if self.is_stated and least_cost == 1:

@@ -89,6 +89,24 @@ def test_the_plan_states_its_goal(goal, shown):
     assert dict(summary(plan)).get("Goal") == shown
 
 
+def test_a_goal_that_only_the_interval_misses_is_called_likely():
+    plan = planned(facts(line(source(), function("enrich"), sink()), WAITING, rate=10, latency=0.3))
+    unsure = replace(plan, outcome=replace(plan.outcome, latency=Estimate(0.25, 1.5), goal_met=False))
+    assert dict(summary(unsure))["Goal"].endswith("300 ms: likely, but not over the whole 90% interval")
+
+
+def test_slots_that_cannot_be_kept_to_are_a_missed_goal():
+    pinned = function("enrich", parallelism=8, pinned_by_user=True)
+    plan = planned(facts(line(source(), pinned, sink()), WAITING, slots=2))
+    assert (plan.goal_met, dict(summary(plan))["Goal"]) == (False, "on 2 slots: out of reach")
+
+
+def test_a_batch_job_is_not_said_to_meet_a_latency():
+    plan = planned(facts(line(source(), function("enrich"), sink(), batch=True), WAITING, latency=0.001))
+    assert (plan.goal_met, dict(summary(plan)).get("Goal")) == (False, None)
+    assert plan.notes[0] == ("Warning: a batch job has no latency to plan for, so that goal is left out.",)
+
+
 def test_for_a_bounded_job_a_gain_is_in_run_time():
     stateful = function("enrich", traits=Traits(state=("self.seen",)))
     plan = planned(facts(line(source(records=50_000), stateful, sink()), WAITING, slots=4))
