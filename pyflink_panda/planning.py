@@ -36,7 +36,8 @@ def make_plan(
     answers = solve(Questions(problem, what_ifs, others, paces, roomier))
     plan = plan_of(facts, limits, problem, answers[problem])
     notes = (
-        *missed_goals(facts, problem, what_ifs, answers),
+        *missed_goals(facts, limits, problem, what_ifs, answers),
+        *advice.exceeded_hints(facts.graph, plan.layout),
         *advice.held_back(
             facts.graph, limits, problem, answers[problem], answers.get(what_ifs.without_the_guard)
         ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jax_model.workload import Kind
+from jax_model.workload import Kind, Layout
 from pyflink_panda.explain import units
 from pyflink_panda.graph import JobGraph
 from pyflink_panda.guard.functions import guessed_functions
@@ -45,6 +45,16 @@ def hidden_udfs(graph: JobGraph) -> Iterator[Note]:
             "Flink has merged Python UDFs into a join's operator, where they cannot be measured or widened.",
             "  To keep them apart, set table.optimizer.multiple-input-enabled to false",
         )
+
+
+def exceeded_hints(graph: JobGraph, layout: Layout) -> Iterator[Note]:
+    """A pin outranks a cap."""
+    for operator, width in zip(graph.operators, layout.parallelism, strict=True):
+        if (most := operator.hints.max_parallelism) and width > most and not operator.serves:
+            yield (
+                f"Warning: {operator.name} must stay at {width} as written, although a hint allows {most}.",
+                "  To keep to the hint, set its parallelism in the job",
+            )
 
 
 def held_back(

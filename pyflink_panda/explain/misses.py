@@ -1,14 +1,15 @@
 """Says which goal a plan misses, what limits it, and what would lift that limit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from jax_model.prediction import Part
 from pyflink_panda.explain import units
 from pyflink_panda.explain.advice import GAIN_WORTH_TELLING, Note
 from pyflink_panda.explain.reasons import bottleneck_of
 from pyflink_panda.graph import Batching, JobGraph
-from pyflink_panda.guard.limits import Facts
+from pyflink_panda.guard.lifts import own_limits
+from pyflink_panda.guard.limits import Facts, Limit, breaks
 from pyflink_panda.solve.answers import Answers, Outcome
 from pyflink_panda.solve.problem import Problem
 from pyflink_panda.solve.what_ifs import WhatIfs
@@ -21,13 +22,15 @@ _WAITS = {
 }
 
 
-def missed_goals(facts: Facts, problem: Problem, what_ifs: WhatIfs, answers: Answers) -> Iterator[Note]:
+def missed_goals(
+    facts: Facts, limits: Sequence[Limit], problem: Problem, what_ifs: WhatIfs, answers: Answers
+) -> Iterator[Note]:
     outcome = answers[problem]
     if not outcome.goal_met:
         yield (
             *_missed_rate(facts.graph, problem, outcome),
             *_missed_latency(facts.graph, problem, outcome),
-            *(f"  {lift}" for lift in _lifts(facts, problem, what_ifs, answers)),
+            *(f"  {lift}" for lift in _lifts(facts, limits, problem, what_ifs, answers)),
         )
     if facts.options.latency and facts.graph.batch:
         yield ("Warning: a batch job has no latency to plan for, so that goal is left out.",)
@@ -43,7 +46,7 @@ def _missed_rate(graph: JobGraph, problem: Problem, outcome: Outcome) -> Iterato
         least = units.rate(prediction.throughput / (prediction.spread or 1))
         verdict = (
             f"is likely, but the throughput may be as low as {least}"
-            if goal.rate <= goal.utilization * prediction.throughput
+            if goal.is_rate_likely(prediction)
             else f"is out of reach at {goal.utilization:.0%} utilization"
         )
         limit = bottleneck_of(graph, problem, outcome)
@@ -55,7 +58,7 @@ def _missed_latency(graph: JobGraph, problem: Problem, outcome: Outcome) -> Iter
     if wanted and latency.at_most > wanted:
         verdict = (
             f"is likely, but it may be as high as {units.duration(latency.at_most)}"
-            if latency.value <= wanted
+            if problem.goal.is_latency_likely(latency)
             else "is out of reach"
         )
         part = Part(int(outcome.waits.spent[0].sum(axis=0).argmax()))
@@ -66,15 +69,21 @@ def _missed_latency(graph: JobGraph, problem: Problem, outcome: Outcome) -> Iter
         )
 
 
-def _lifts(facts: Facts, problem: Problem, what_ifs: WhatIfs, answers: Answers) -> Iterator[str]:
+def _lifts(
+    facts: Facts, limits: Sequence[Limit], problem: Problem, what_ifs: WhatIfs, answers: Answers
+) -> Iterator[str]:
     goal, planned = problem.goal, answers[problem]
     slots = answers[what_ifs.more_slots].layout.slots
     keys = " and ".join(sorted(facts.graph.configured - {Batching.BUNDLE_SIZE}))
+    freed = answers[what_ifs.without_its_own_limits].layout
+    binding = (limit for limit in own_limits(facts, limits) if breaks(facts.graph, freed, limit))
+    names = ", ".join(dict.fromkeys(facts.graph.shown_as(limit.operator).name for limit in binding))
     lifts = {
         what_ifs.more_slots: (f"On {slots} slots", _for_more_slots(facts, slots)),
         what_ifs.more_memory: ("With more memory for Python workers", ""),
         what_ifs.more_buffers: ("With more network memory", ": see taskmanager.memory.network.fraction"),
         what_ifs.any_batching: (f"If the job did not set {keys}", ""),
+        what_ifs.without_its_own_limits: (f"If no setting or hint limited the parallelism of {names}", ""),
     }
     for other, (condition, how) in lifts.items():
         if gain := _gain(problem, planned, answers[other]):

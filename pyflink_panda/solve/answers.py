@@ -32,13 +32,17 @@ class Paced(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """`latency` holds at `rate`, and under a latency goal at any lower one. `waits` are of `layout` alone."""
+    """`latency` holds at `rate`, and under a latency goal at any lower one.
+
+    It is longest at `slowest_rate`, for which the `waits` are. Those are of `layout` alone.
+    """
 
     layout: Layout
     prediction: Prediction
     as_written: Prediction
     rate: float
     latency: Estimate
+    slowest_rate: float
     waits: Waits
     goal_met: bool
     extrapolations: tuple[str, ...]
@@ -57,14 +61,16 @@ def outcome_of(problem: Problem, model: CostModel, layout: Layout, paces: Sequen
         replace(layout, bundle_seconds=bundle, buffer_timeout_seconds=buffer) for bundle, buffer in paces
     ]
     throughputs = [each.estimate for each in model.predict(workload, paced, hardware)]
-    latencies = model.latencies(workload, paced, hardware, [rate] * len(paced))
+    latencies = [each for each, _ in scores.worst_latencies(paced, [rate] * len(paced))]
+    ((latency, slowest_rate),) = scores.worst_latencies([layout], [rate])
     return Outcome(
         layout=layout,
         prediction=score.prediction,
         as_written=scores.as_written,
         rate=rate,
-        latency=score.latency or model.latencies(workload, [layout], hardware, [rate])[0],
-        waits=model.waits(workload, [layout], hardware, rate),
+        latency=latency,
+        slowest_rate=slowest_rate,
+        waits=model.waits(workload, [layout], hardware, slowest_rate),
         goal_met=problem.goal.shortfall(score.prediction, score.latency) == 1,
         extrapolations=model.extrapolations(workload, layout, hardware),
         paced=tuple(map(Paced, paces, throughputs, latencies)),

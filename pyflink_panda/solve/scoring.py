@@ -47,7 +47,9 @@ class Scores:
         problem, goal = self._problem, self._problem.goal
         new = [layout for layout in dict.fromkeys(layouts) if layout not in self._known]
         predictions = self._model.predict(problem.workload, new, problem.hardware)
-        latencies = self._worst_latencies(new, predictions) if goal.latency else [None] * len(new)
+        latencies: Sequence[Estimate | None] = [None] * len(new)
+        if goal.latency:
+            latencies = [each for each, _ in self.worst_latencies(new, list(map(self.rate_for, predictions)))]
         for layout, prediction, latency in zip(new, predictions, latencies, strict=True):
             seconds = problem.seconds(layout, prediction)
             cost = goal.shortfall(prediction, latency) if goal.is_stated else seconds
@@ -63,14 +65,13 @@ class Scores:
         wanted = goal.rate or goal.utilization * (self.as_written if goal.latency else prediction).throughput
         return min(wanted, goal.utilization * prediction.throughput)
 
-    def _worst_latencies(
-        self, layouts: Sequence[Layout], predictions: Sequence[Prediction]
-    ) -> list[Estimate]:
-        problem, rates = self._problem, list(map(self.rate_for, predictions))
-        full, quiet = (
-            self._model.latencies(
-                problem.workload, layouts, problem.hardware, [share * rate for rate in rates]
-            )
-            for share in (1, _QUIET_SHARE)
-        )
-        return [max(both, key=lambda latency: latency.at_most) for both in zip(full, quiet, strict=True)]
+    def worst_latencies(
+        self, layouts: Sequence[Layout], rates: Sequence[float]
+    ) -> list[tuple[Estimate, float]]:
+        """Each with the rate at which it holds. A latency goal is also for a lower one than was given."""
+        problem, found = self._problem, []
+        for share in (1, _QUIET_SHARE) if problem.goal.latency else (1,):
+            asked = [share * rate for rate in rates]
+            latencies = self._model.latencies(problem.workload, layouts, problem.hardware, asked)
+            found.append(zip(latencies, asked, strict=True))
+        return [max(each, key=lambda pair: pair[0].at_most) for each in zip(*found, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jax_model.workload import Host
-from pyflink_panda.guard.lifts import without
+from pyflink_panda.guard.lifts import own_limits, without
 from pyflink_panda.guard.limits import Facts, Limit
 from pyflink_panda.solve.answers import Answers
 from pyflink_panda.solve.batching import quicker_paces
@@ -20,12 +20,13 @@ _ROOMIER, _MOST_SLOTS = 8, 1024
 class WhatIfs(NamedTuple):
     """Each is the problem itself where there is nothing to ask."""
 
-    without_the_guard: Problem  # Without those of its limits that a user can lift.
+    without_the_guard: Problem  # Without those of its limits that a flag lifts.
     unaligned: Problem
     more_slots: Problem
     more_memory: Problem
     more_buffers: Problem
     any_batching: Problem
+    without_its_own_limits: Problem
 
 
 def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Problem) -> WhatIfs:
@@ -33,7 +34,7 @@ def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Prob
     unaligned = replace(problem, barrier_seconds=math.inf)
     if not problem.goal.is_stated:
         slots = facts.cluster.free_slots if facts.cluster and must_be_modest(facts) else 0
-        return WhatIfs(freer, unaligned, pose(facts, limits, host, slots), problem, problem, problem)
+        return WhatIfs(freer, unaligned, pose(facts, limits, host, slots), *[problem] * 4)
     any_paces = quicker_paces(replace(facts.graph, configured=frozenset()))
     return WhatIfs(
         without_the_guard=freer,
@@ -42,6 +43,7 @@ def what_ifs_of(facts: Facts, limits: Sequence[Limit], host: Host, problem: Prob
         more_memory=replace(problem, usable_memory=math.inf),
         more_buffers=replace(problem, buffers_per_slot=math.inf),
         any_batching=replace(problem, paces=any_paces) if problem.goal.latency else problem,
+        without_its_own_limits=pose(facts, without(limits, own_limits(facts, limits)), host),
     )
 
 

@@ -173,6 +173,21 @@ def test_a_rate_out_of_reach_says_what_would_lift_the_limit(known, lift):
     assert any(re.match(lift, each.strip()) for each in plan.notes[0]), plan.notes
 
 
+@pytest.mark.parametrize("fields", [{"pinned_by_user": True}, {"hints": {"max_parallelism": 2}}])
+def test_a_parallelism_that_the_job_or_a_hint_limits_is_named_as_the_limit(fields):
+    plan = planned(facts(two_maps(fields, {"hints": {"max_parallelism": 30}}), *WAITING, rate=500))
+    assert "  If no setting or hint limited the parallelism of a, it would meet the goal" in plan.notes[0]
+
+
+@pytest.mark.parametrize(("piloted", "width"), [(True, 2), (False, 8)])
+def test_a_hinted_cap_is_kept_or_else_warned_of(piloted, width):
+    graph = line(source(), function("a", parallelism=8, hints={"max_parallelism": 2}), sink())
+    plan = planned(facts(graph, *WAITING[:piloted], piloted=piloted))
+    assert plan.rows[1].after == width
+    warning = "Warning: a must stay at 8 as written, although a hint allows 2."
+    assert (warning in [note[0] for note in plan.notes]) == (width == 8)
+
+
 def test_the_utilization_that_is_named_is_the_least_that_meets_the_goal():
     note = "\n".join(planned(on_a_cluster(rate=350, slots=4)).notes[0])
     percent = int(re.search(r"It keeps up, if it may be (\d+)% busy: --panda-utilization", note)[1])

@@ -106,15 +106,44 @@ def test_the_page_shows_each_job_with_its_reasons_gains_curves_and_trials(tmp_pa
     assert {"111", "222"} <= set(trials)
 
 
-def test_a_flag_that_gains_nothing_says_so_and_the_curve_says_why_it_ends(tmp_path):
+def test_a_flag_that_gains_nothing_says_so_and_the_curve_says_how_far_it_may_go(tmp_path):
     pinned = shown(tmp_path, ("pinned", plan_with_a_pin()))["text"]
     graph = line(source(), function("a"), function("b", traits=Traits(state=("self.seen",))), sink())
     known = facts(graph, report("a", 0.01, cpu=0), slots=2, order="any", report="page.html")
     free = shown(tmp_path, ("free", planned(known)))["text"]
     assert re.search(r"b\.stateless=true\s+no gain", free)
     assert "no gain" not in pinned
-    assert "up to all that it may take" in free
-    assert "until more bring little" in pinned
+    assert "up to the 2 that it may take" in free
+    assert "up to the 8 that it may take" in pinned
+
+
+def test_the_jobs_own_limits_have_their_gains_too(tmp_path):
+    def plan_for(is_set=True, most=2, **options):
+        set_by_hand, quota = (
+            function("a", pinned_by_user=is_set),
+            function("b", hints={"max_parallelism": most}),
+        )
+        graph = line(source(pinned_by_user=True), set_by_hand, quota, sink())
+        return planned(facts(graph, report("a", 0.01, cpu=0), report("b", 0.002, cpu=0), **options))
+
+    plan = plan_for(report="page.html")
+    assert {gain.causes: gain.outcome.layout for gain in plan.gains} == {
+        ("a: the job sets its parallelism",): plan_for(is_set=False).layout,
+        ("b: a hint allows 2 at most",): plan_for(most=None).layout,
+    }
+    assert plan.gains[0].outcome.prediction.throughput > 5 * plan.throughput.value
+    assert shown(tmp_path, ("own", plan))["text"].count("a change to the job or its hint") == 2
+
+
+def test_a_latency_that_is_longest_on_a_quiet_input_is_told_for_that_rate(tmp_path):
+    """At the full rate, the small bundles fill long before their timer."""
+    graph = line(source(), function("a"), sink(), bundle_size=50)
+    plan = planned(facts(graph, rate=5000, latency=0.5, report="page.html"))
+    outcome = plan.outcome
+    assert outcome.waits.spent.sum() == pytest.approx(outcome.latency.value)
+    (own,) = (each for each in outcome.paced if each.pace.bundle_seconds == plan.layout.bundle_seconds)
+    assert own.latency.value == pytest.approx(outcome.latency.value)
+    assert "at 5 records/s, where it is longer than at 5,000" in shown(tmp_path, ("quiet", plan))["text"]
 
 
 def test_a_job_with_no_python_has_no_bundles_to_trade(tmp_path):
