@@ -33,7 +33,6 @@ def join_script(address: str) -> boot.Script:
 def _unseal(payload: bytes, address: str) -> object:
     script = join_script(address)
     script.share_console()
-    script.adopt_variables()
-    function = pickle.loads(payload)
+    function = script.load(payload)
     script.share_loggers()
     return function

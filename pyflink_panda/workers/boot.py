@@ -22,7 +22,7 @@ class Script:
 
     def __init__(self, address: str) -> None:
         self._address = address
-        self._lock = threading.RLock()
+        self._lock, self._loading = threading.RLock(), threading.RLock()
         self._requests = self._connect(Channel.REQUESTS)
         self._surroundings: Surroundings = self._requests.recv()
         if self._surroundings.pid == os.getpid():
@@ -58,7 +58,13 @@ class Script:
         for name in self._surroundings.handled_loggers:
             logging.getLogger(name).handlers = [_LogForwarder(self, name)]
 
-    def adopt_variables(self, homes: Iterable[Home] | None = None) -> None:
+    def load(self, payload: bytes, homes: Iterable[Home] | None = None) -> Any:
+        """One at a time: threads that enter a package by different modules can fail its import."""
+        with self._loading:
+            self._adopt_variables(homes)
+            return pickle.loads(payload)
+
+    def _adopt_variables(self, homes: Iterable[Home] | None) -> None:
         """Takes over the module and class variables that the script changed after their import."""
         with self._lock:
             for home in list(self._unchecked if homes is None else self._unchecked.keys() & set(homes)):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pickle
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -49,11 +48,7 @@ class Meter:
         return self._stopped is not None
 
     def load(self, payload: bytes, _entry_points: object) -> Any:
-        def load() -> object:
-            self._script.adopt_variables(self._assignment.variables)
-            return pickle.loads(payload)
-
-        function = self._run(load)
+        function = self._run(lambda: self._script.load(payload, self._assignment.variables))
         self._is_open = True
         return function
 

@@ -107,8 +107,7 @@ class Probe:
         """The function, or None. Importing its modules may have effects too."""
 
         def load() -> object:
-            self._bench.script.adopt_variables(self._assignment.variables)
-            function = pickle.loads(payload)
+            function = self._bench.script.load(payload, self._assignment.variables)
             self._entry_points += entry_points(function)
             return function
 

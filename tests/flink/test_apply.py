@@ -1,4 +1,5 @@
 import ast
+import importlib
 import threading
 from dataclasses import replace
 
@@ -42,6 +43,24 @@ def test_worker_sharing_slot_groups_and_bundles_take_effect(env, tmp_path, worke
     )
     assert node.getOutEdges()[0].getBufferTimeout() == 5
     assert len({pid for line in written(tmp_path) for pid in ast.literal_eval(line)}) == processes
+
+
+def test_one_worker_loads_functions_from_two_modules_of_a_package(env, tmp_path, monkeypatch):
+    """The package is slow enough for both operators to be importing it, were they let in together."""
+    (package := tmp_path / "two_doors").mkdir()
+    exports = "from two_doors.front import halve\nfrom two_doors.back import negate\n"
+    (package / "__init__.py").write_text("import time\ntime.sleep(3)\n" + exports)
+    (package / "front.py").write_text("import two_doors\ndef halve(number):\n    return number // 2\n")
+    (package / "back.py").write_text("import two_doors\ndef negate(number):\n    return -number\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    functions = importlib.import_module("two_doors")
+    source = numbers(env, 4).rebalance()  # An operator loads its function when its first record comes.
+    write(source.map(functions.halve).union(source.map(functions.negate)), tmp_path / "out")
+    captured = capture(env, {})
+
+    execute(captured, replace(captured.graph.as_written, workers=Workers.PER_SLOT))
+
+    assert sorted(map(int, written(tmp_path / "out"))) == [-3, -2, -1, 0, 0, 0, 1, 1]
 
 
 def test_the_threads_that_a_loopback_job_leaves_behind_are_ended(env, tmp_path):
