@@ -38,6 +38,13 @@ HOST, SLOTS_ON_A_HOST = Host(cores=8, memory_bytes=256 * 2**30, speed=25), 8
 SECONDS_FOR_THE_BOUND = 120
 
 
+class NoTrade(Goal):
+    """Gives up no throughput for fewer slots, so that any gap to the bound is the search's."""
+
+    def good_enough(self, least_cost: float) -> float:
+        return least_cost
+
+
 def generated(operators: int, slots: int, rng: random.Random) -> Problem:
     """A tree of Python functions that compute or wait for 10 us to 10 ms. None is tied to another."""
     stages, links = [Stage(Kind.SOURCE)], []
@@ -64,20 +71,22 @@ def generated(operators: int, slots: int, rng: random.Random) -> Problem:
 
 
 def solved(operators: int, slots: int, seed: int) -> dict[str, float]:
-    """First for the highest throughput, then for a third of that as the rate."""
+    """With no goal, for the highest throughput, and for a third of the first plan's as the rate."""
     model, problem = LearnedModel(), generated(operators, slots, random.Random(seed))
     best_layout(problem, model, seconds=0)  # The network is compiled for this size once, and then cached.
-    seconds, fastest = timed(problem, model)
+    seconds, plan = timed(problem, model)
+    _, fastest = timed(replace(problem, goal=NoTrade()), model)
     program = around(problem, model, fastest, Bounds(2 * fastest.seconds, math.inf, slots))
     share = program.fastest(SECONDS_FOR_THE_BOUND).bound / fastest.seconds
 
-    problem = replace(problem, goal=Goal(rate=fastest.prediction.throughput / 3))
+    problem = replace(problem, goal=Goal(rate=plan.prediction.throughput / 3))
     seconds_for_a_rate, sized = timed(problem, model)
     period = max(problem.goal.longest_period(sized.prediction), sized.seconds)  # It may be out of reach.
     program = around(problem, model, sized, Bounds(period, math.inf, sized.layout.slots))
     return {
         "seconds, with no goal": seconds,
-        "throughput over its bound": share,
+        "throughput over the highest": fastest.seconds / plan.seconds,
+        "the highest over its bound": share,
         "seconds, for a rate": seconds_for_a_rate,
         "slots over their bound": sized.layout.slots / int(program.thriftiest(SECONDS_FOR_THE_BOUND).bound),
         "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
