@@ -16,16 +16,17 @@ from pyflink_panda.analysis.code.reach import Reach, codes, reach
 from pyflink_panda.analysis.code.results import may_emit_unpicklables
 from pyflink_panda.analysis.effects.access import Accesses
 from pyflink_panda.analysis.effects.summary import read_effects, selected_field, settings_as_state
-from pyflink_panda.analysis.rows.reader import looks_across_rows
+from pyflink_panda.analysis.rows.reader import looks_across_rows, may_look_across_rows
 from pyflink_panda.analysis.script.needs import needs_of
 from pyflink_panda.analysis.sharing.objects import shared_object_hazards
 from pyflink_panda.analysis.sharing.process import process_hazards
+from pyflink_panda.analysis.state.caches import caches_with_arguments
 from pyflink_panda.analysis.state.changes import changes_of
 from pyflink_panda.analysis.state.flow import ObjectFlow
 from pyflink_panda.analysis.state.opaque import opaque_assignments, opaque_variables
 from pyflink_panda.analysis.state.randomness import draws_seeded_numbers, kept_draws
 from pyflink_panda.analysis.state.traces import traces_read
-from pyflink_panda.core.traits import Access, Traits
+from pyflink_panda.core.traits import OTHER_ROWS, Access, Traits
 
 _CHEAP_CALLS = frozenset(
     {"abs", "bool", "float", "int", "len", "list", "max", "min", "round", "str", "tuple", "Row"}
@@ -75,10 +76,12 @@ def read_traits(
         *shared_object_hazards(objects, whole, accesses.calls, pickled_bound),
         *process_hazards(running, accesses, record_calls, lifecycle_calls),
     }
+    across_rows = [OTHER_ROWS] if may_look_across_rows(per_record, whole.bodies) else []
     return Traits(
         code=code,
         values=values if all_code == code else digest([values, all_code]),
         state=tuple(dict.fromkeys([*state, *seeded])),
+        state_by_type=tuple(dict.fromkeys([*caches_with_arguments(running, whole), *across_rows])),
         client_bound=tuple(dict.fromkeys([*changes.shared, *immovable, *seeded])),
         imported=tuple(imported),
         shared=tuple(

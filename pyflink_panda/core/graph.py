@@ -123,6 +123,11 @@ class Operator:
         return is_a_process_function or self.kind in (Kind.MAP, Kind.FILTER, Kind.FLAT_MAP)
 
     @property
+    def gets_arbitrary_batches(self) -> bool:
+        """Whether the plan decides which rows meet in a pandas UDF. An aggregate's batch is its group."""
+        return self.udfs.batched and self.kind not in (Kind.PROCESS, Kind.WINDOW)
+
+    @property
     def splits(self) -> tuple[float, ...]:
         """The shares of a source's parts, as seen or else as hinted. Empty if unknown."""
         return (self.source.splits or equal_shares(self.hints.partitions or 0)) if self.source else ()

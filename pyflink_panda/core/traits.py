@@ -122,6 +122,7 @@ class Traits:
 
     `code`, `values`: digests of their code, and of the variables, environment and files that they read.
     `state`: variables that they change from record to record, draw at random, or that cannot be seen inside.
+    `state_by_type`: what is state for some types of values, and so counts until the pilot has seen those.
     `effects`: what they do besides giving results.
     `reads_subtask`: its index, or how many there are.
     `looks_across_rows`: given a batch, their result for one row may hang on the rows beside it.
@@ -142,6 +143,7 @@ class Traits:
     code: str = ""
     values: str = ""
     state: tuple[str, ...] = ()
+    state_by_type: tuple[str, ...] = ()
     client_bound: tuple[str, ...] = ()
     imported: tuple[Home, ...] = ()
     shared: tuple[str, ...] = ()

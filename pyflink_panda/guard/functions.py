@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jax_model.workload import Cost, Kind, Partitioning
+from jax_model.workload import Cost, Partitioning
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import Operator
 from pyflink_panda.core.profile import Basis
@@ -19,12 +19,11 @@ def state_of(context: PlanningContext, operator: Operator) -> tuple[str, ...]:
     """The variables that the function changes, as read from its code or as seen in the pilot."""
     if not operator.function or vouched_stateless(context, operator):
         return ()
-    batch = [OTHER_ROWS] if operator.udfs.batched and operator.function.looks_across_rows else []
-    is_an_aggregate = operator.kind in (Kind.PROCESS, Kind.WINDOW)  # Its batch is its group, in any plan.
+    across_rows = operator.gets_arbitrary_batches and operator.function.looks_across_rows
     shares = changes_a_shared_object(context.graph, operator)
     found = [
         *operator.function.state,
-        *([] if is_an_aggregate else batch),
+        *([OTHER_ROWS] if across_rows else []),
         *context.profile[operator.id].state,
         *(["objects of the function before it"] if shares else []),
     ]

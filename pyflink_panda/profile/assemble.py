@@ -9,6 +9,7 @@ from jax_model.workload import Cost, Keys
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.outputs import MAIN_OUTPUT
 from pyflink_panda.core.profile import Basis, OperatorProfile, Overheads, Profile
+from pyflink_panda.core.traits import OTHER_ROWS
 from pyflink_panda.profile.assignments import unreachable_reason
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.jvm_costs import JvmCost, share_timed
@@ -43,6 +44,8 @@ def assemble(
                 acts_on_import=report.behaviour.acts_on_import,
                 would_act=report.is_stopped_by(StopCause.EFFECT),
             )
+        if not (report and report.records and report.finished and not report.stopped):
+            found = replace(found, state=tuple(dict.fromkeys([*found.state, *_state_by_type(operator)])))
         if report and not obstacle:
             found = _measured(found, operator, report)
         elif operator.function:
@@ -66,6 +69,11 @@ def _state(operator: Operator, report: Report) -> tuple[str, ...]:
         return _UNCHECKED
     is_explained = report.behaviour.state or (operator.function and operator.function.state)
     return _DISAGREED if report.behaviour.copies_differ and not is_explained else report.behaviour.state
+
+
+def _state_by_type(operator: Operator) -> list[str]:
+    labels = operator.function.state_by_type if operator.function else ()
+    return [label for label in labels if label != OTHER_ROWS or operator.gets_arbitrary_batches]
 
 
 def _obstacle(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Report]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from pyflink_panda.analysis.code.digest import state_digest
 from pyflink_panda.analysis.code.libraries import CLIENTS, COMPUTING
 from pyflink_panda.analysis.code.reach import reach
+from pyflink_panda.analysis.state.caches import caches_that_may_confuse
 from pyflink_panda.analysis.state.changes import changed_by
 from pyflink_panda.analysis.state.opaque import opaque_variables
 from pyflink_panda.analysis.state.randomness import keeps_a_time, varies_by_itself
@@ -53,7 +54,7 @@ class StateChecks:
             self.state += [label for label in now if now[label] != self._first_digests.get(label)]
         reached = reach(self._per_record)
         # Only here does what `open` made exist, with the code that it leads to.
-        self.state += [*opaque_variables(reached), *changed_by(reached)]
+        self.state += [*opaque_variables(reached), *changed_by(reached), *caches_that_may_confuse(reached)]
         unlisted = effects.unlisted_native(reached.libraries - COMPUTING - CLIENTS)
         self.state += [f"the native code of {package}" for package in unlisted]
 

@@ -1,7 +1,12 @@
 """What the pilot learns by comparing copies of a function, and for how long the cache vouches for it."""
 
+import calendar
+import decimal
+import functools
 import hashlib
+import logging
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -94,6 +99,41 @@ class WritesInClose(MapFunction):
         self.finish()
 
 
+class Labels(MapFunction):
+    """It caches a text for the arguments that `of` makes of a record."""
+
+    def __init__(self, of):
+        self.of = of
+
+    def open(self, runtime_context):
+        self.label = functools.lru_cache(lambda *arguments: str(arguments))
+
+    def map(self, record):
+        return self.label(*self.of(record))
+
+
+@functools.cache
+def price_tag(price):
+    return str(price)
+
+
+def counts_on_its_thread(record):
+    if record < 0:
+        thread = threading.current_thread()
+        thread.count = getattr(thread, "count", 0) + 1
+
+
+LOG = logging.getLogger("remembers")
+REMEMBERING = {
+    "numbers": Labels(lambda n: (n % 3, "kg")),
+    "thread": counts_on_its_thread,
+    "level": lambda n: n < 0 and LOG.setLevel(LOG.level + 1),
+    "week": lambda n: n < 0 and calendar.setfirstweekday(calendar.firstweekday() + 1),
+    "flags": lambda n: n < 0 and decimal.getcontext().flags[decimal.Inexact],
+    "decimals": lambda n: price_tag(decimal.Decimal(n) if n < 0 else str(n)),
+}
+
+
 @pytest.fixture(scope="module")
 def piloted(tmp_path_factory):
     env, folder = environment(), tmp_path_factory.mktemp("copies")
@@ -112,6 +152,9 @@ def piloted(tmp_path_factory):
     tables.create_temporary_function("centred", centred)
     stream.key_by(lambda n: n % 4).reduce(lambda a, b: a + b).name("sum")
     stream.map(Dispatches())
+    stream.map(Labels(lambda n: (str(n % 3), "kg"))).name("texts")
+    for name, function in REMEMBERING.items():
+        stream.map(function).name(name)
     tables.create_temporary_view("t", stream)
     for name in ("salted", "doubled", "centred"):
         tables.to_data_stream(tables.sql_query(f"SELECT {name}(f0) FROM t"))
@@ -146,6 +189,11 @@ def test_a_keyed_function_shows_whether_it_depends_on_order(seen):
 
 def test_state_is_found_in_code_that_only_open_leads_to_and_no_record_ran(seen):
     assert seen["Dispatches"].state == ("self.refunds",)
+
+
+def test_what_the_standard_library_remembers_is_state_but_for_a_cache_of_texts(piloted):
+    holding = {each.name for each in piloted.graph.operators if state_of(piloted, each)}
+    assert holding & {*REMEMBERING, "texts"} == set(REMEMBERING)
 
 
 def test_an_act_in_close_is_seen_and_stopped(seen):

@@ -220,12 +220,20 @@ def moves_the_week(record):
         calendar.setfirstweekday(calendar.firstweekday() + 1)
 
 
+def moves_the_week_past_a_guard(record):
+    if record != 1000:
+        return
+    calendar.setfirstweekday(6)
+
+
 @pytest.mark.parametrize(
     ("code", "is_state"),
     [
         (counts_on_its_thread, True),
         (lambda record: threading.current_thread().name, False),
         (moves_the_week, True),
+        (moves_the_week_past_a_guard, True),
+        (lambda record: record == 1000 and calendar.setfirstweekday(6), True),
         (lambda record: calendar.firstweekday(), False),
         (lambda record: LOG.setLevel(LOG.level + 1), True),
         (lambda record: LOG.info(record, LOG.level), False),

@@ -54,7 +54,8 @@ class Reach:
 
     `libraries` are the top-level packages that they name. `shared` has the ids of the objects that an
     imported module holds, at any depth: in loopback mode those are the script's own, and not copies.
-    It `is_partly_indirect` if a walk that is not exhaustive could find less.
+    `caches` are the `lru_cache`s that the user made. It `is_partly_indirect` if a walk that is not exhaustive
+    could find less.
     """
 
     entries: list[Callable[..., Any]] = field(default_factory=list)
@@ -63,6 +64,7 @@ class Reach:
     variables: list[Variable] = field(default_factory=list)
     libraries: set[str] = field(default_factory=set)
     classes: list[type] = field(default_factory=list)
+    caches: list[Any] = field(default_factory=list)
     shared: set[int] = field(default_factory=set)
     is_partly_indirect: bool = False
 
@@ -189,6 +191,8 @@ class _Walk:
     def visit(self, value: object, instance: object = None) -> None:
         if isinstance(value, str | bytes | int | float | None) or not self._first(value, id(instance)):
             return
+        if isinstance(value, functools._lru_cache_wrapper) and not self._is_a_librarys_own(value):
+            self.found.caches.append(value)
         if isinstance(value, MethodType):
             self._held[id(value)] = [value.__self__]
             self.visit(value.__self__)
@@ -244,6 +248,10 @@ class _Walk:
 
     def _is_users(self, value: object) -> bool:
         return is_users(value, self.found.packages)
+
+    def _is_a_librarys_own(self, cache: Any) -> bool:
+        in_its_module = getattr(sys.modules.get(cache.__module__), getattr(cache, "__name__", ""), None)
+        return in_its_module is cache and not self._is_users(cache)
 
     def _function(self, function: FunctionType, instance: object) -> None:
         self.found.bodies.append(Body(function, instance))

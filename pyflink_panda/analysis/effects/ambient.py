@@ -3,7 +3,10 @@
 import ast
 import contextvars
 import dis
+import functools
+import itertools
 import logging
+import operator
 import re
 import sys
 import threading
@@ -93,13 +96,36 @@ def changed_by_records(changes: Sequence[SettingChange], flow: DataFlow) -> list
     """Labels the settings that one record may leave to the next, or change under another thread."""
     labels = []
     for change in changes:
-        tests = [each.test for each in change.ancestors if isinstance(each, ast.If | ast.IfExp)]
+        tests = _conditions_of(change)
         given = change.node.args if isinstance(change.node, ast.Call) else []
         given = [x.value for x in change.ancestors[-1:] if isinstance(x, ast.Assign)] or given
         is_raced = not change.setting.of_one_thread and any(map(flow.varies, given))
         if change.setting.subject != "logging" and (is_raced or any(map(flow.varies, tests))):
             labels.append(f"the settings of {change.setting.subject}")
     return labels
+
+
+def _conditions_of(change: SettingChange) -> Iterator[ast.expr]:
+    """The expressions that decide whether a change is made, those of an earlier way out included."""
+    for outer, inner in itertools.pairwise([*change.ancestors, change.node]):
+        match outer:
+            case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Match(test) | ast.For(iter=test):
+                yield test
+            case ast.BoolOp(values=values):
+                yield from itertools.takewhile(functools.partial(operator.is_not, inner), values)
+        earlier = itertools.takewhile(functools.partial(operator.is_not, inner), ast.iter_child_nodes(outer))
+        yield from (each.test for each in earlier if isinstance(each, ast.If) and _leaves(each))
+
+
+def _leaves(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Return | ast.Continue | ast.Break) for each in ast.walk(node))
+
+
+def _is_for_effect(call: Call) -> bool:
+    """Whether nothing computes with a call's result. A lambda has no statement in which to drop it."""
+    passes_it_on = (ast.BoolOp, ast.IfExp, ast.Tuple)
+    user = next(each for each in reversed(call.ancestors) if not isinstance(each, passes_it_on))
+    return isinstance(user, ast.Expr) or (isinstance(user, ast.Lambda) and call.name.startswith("set"))
 
 
 def felt_settings(whole: Reach, flow: DataFlow) -> tuple[str, ...]:
@@ -141,7 +167,7 @@ class _ChangeReader:
 
     def by_a_call(self, call: Call) -> Iterator[SettingChange]:
         holder = call.argument(0) if call.name in ("setattr", "delattr") else call.receiver
-        path, is_for_effect = self._path(call.node.func), isinstance(call.ancestors[-1], ast.Expr)
+        path, is_for_effect = self._path(call.node.func), _is_for_effect(call)
         is_a_list = last_name(call.receiver) in _LOGGER_LISTS and is_mutator(call.name)
         if call.name in _LOGGER_SETTERS or is_a_list:
             is_added = re.fullmatch(_ADDS, call.name) and not _adds_only_once(call)

@@ -82,6 +82,15 @@ def looks_across_rows(per_record: Sequence[Callable[..., Any]], reached: Sequenc
     return not all(_goes_by_row(function, _columns(function), reached) for function in per_record)
 
 
+def may_look_across_rows(per_record: Sequence[Callable[..., Any]], reached: Sequence[Body] = ()) -> bool:
+    """Whether a result may depend on other rows for some kinds of arguments: times, integers or frames."""
+    return not all(
+        _goes_by_row(function, [Batch(shape, Dtype.VARIES) for _ in _columns(function)], reached)
+        for function in per_record
+        for shape in (Shape.COLUMN_OR_TABLE, Shape.TABLE)
+    )
+
+
 def looks_across_rows_given(function: Callable[..., Any], arguments: Sequence[Value]) -> bool:
     """Whether the kinds of a pandas UDF's real arguments reveal what its code alone does not.
 

@@ -112,9 +112,9 @@ class _ProbedUdf:
         # The first batch is tested, and if that has one row, the first with more. The UDF may change its own.
         sample = BatchSample(arguments) if self._rows_checked < min(rows, 2) else None
         result = self._run("eval", arguments, rows, noted)
-        if sample and result is not None:
+        if sample:
             self._rows_checked = rows
-            self._probe.check(OTHER_ROWS, functools.partial(self._goes_by_row, sample))
+            self._probe.check(OTHER_ROWS, functools.partial(self._goes_by_row, sample, result is not None))
         return pandas.Series([None] * rows, dtype=object) if result is None else result
 
     def create_accumulator(self) -> Any:
@@ -140,9 +140,10 @@ class _ProbedUdf:
     def _callable(self, function: Any) -> Any:
         return AwaitedUdf(function) if self._shape.is_async else function
 
-    def _goes_by_row(self, sample: BatchSample) -> bool:
-        methods = entry_points(self._function).per_record
-        return sample.suits_the_code(methods) and sample.is_row_by_row(self._function.eval, self._is_live)
+    def _goes_by_row(self, sample: BatchSample, may_call: bool) -> bool:
+        if not sample.suits_the_code(entry_points(self._function).per_record):
+            return False
+        return not may_call or sample.is_row_by_row(self._function.eval, self._is_live)
 
     def _invoke(self, function: Any, call: RecordCall, _context: object) -> Iterable[Any] | None:
         result = function.eval(*call.arguments)
