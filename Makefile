@@ -55,6 +55,7 @@ benchmark: java .venv/installed
 	$(BIN)/python benchmarks/speedup.py
 	PYTHONPATH=examples $(BIN)/python benchmarks/in_order.py
 	$(BIN)/python benchmarks/whole_job.py
+	PYTHONPATH=examples $(BIN)/python benchmarks/stateful.py
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/solver.py
 	$(BIN)/python benchmarks/trials.py

@@ -8,17 +8,14 @@ import asyncio
 import json
 import random
 import time
-from http.client import HTTPConnection
 from pathlib import Path
 
 import pandas as pd
-from pyflink.common import Encoder, Time, Types, WatermarkStrategy
+from enrichment import Enrich, generate_orders
+from pyflink.common import Encoder, Types, WatermarkStrategy
 from pyflink.common.watermark_strategy import TimestampAssigner
 from pyflink.datastream import (
-    AsyncDataStream,
-    AsyncFunction,
     KeyedProcessFunction,
-    MapFunction,
     StreamExecutionEnvironment,
 )
 from pyflink.datastream.connectors.file_system import FileSink, FileSource, StreamFormat
@@ -26,10 +23,8 @@ from pyflink.datastream.state import ValueStateDescriptor
 from pyflink.table import EnvironmentSettings, TableEnvironment
 from pyflink.table.udf import udf
 
-from pyflink_panda import hint
+from async_lookup import AsyncEnrich, mapped_async
 from pyflink_panda.collect.load import Effort
-
-CAPACITY, TIMEOUT_SECONDS = 32, 600
 
 
 def look_up(number):
@@ -37,10 +32,9 @@ def look_up(number):
     return number
 
 
-class AsyncLookUp(AsyncFunction):
-    async def async_invoke(self, number):
-        await asyncio.sleep(0.01)
-        return [number]
+async def look_up_async(number):
+    await asyncio.sleep(0.01)
+    return number
 
 
 def score(number):
@@ -71,7 +65,9 @@ def into_the_ledger(numbers):
 
 def ledger(env, arguments):
     numbers = env.from_collection(range(arguments.records), Types.LONG())
-    return into_the_ledger(by_hand(numbers, AsyncLookUp()) if arguments.by_hand else numbers.map(look_up))
+    return into_the_ledger(
+        mapped_async(numbers, look_up_async) if arguments.by_hand else numbers.map(look_up)
+    )
 
 
 def computing(env, arguments):
@@ -82,48 +78,9 @@ def emulated(env, arguments):
     return into_the_ledger(env.from_collection(range(arguments.records), Types.LONG()).map(emulated_score))
 
 
-def by_hand(stream, function):
-    return AsyncDataStream.ordered_wait(stream, function, Time.seconds(TIMEOUT_SECONDS), CAPACITY)
-
-
 class PaymentTime(TimestampAssigner):
     def extract_timestamp(self, payment, record_timestamp):
         return payment["at"]
-
-
-@hint(pilot="live")
-class AddCountry(MapFunction):
-    def __init__(self, port):
-        self.port = port
-
-    def open(self, runtime_context):
-        self.service = HTTPConnection("127.0.0.1", self.port, timeout=60)
-
-    def map(self, payment):
-        self.service.request("GET", f"/merchants/{payment['merchant']}")
-        return payment | {"country": json.load(self.service.getresponse())["country"]}
-
-    def close(self):
-        self.service.close()
-
-
-class AsyncAddCountry(AsyncFunction):
-    """Keeps its connections open, and parses no more of HTTP than this service needs."""
-
-    def __init__(self, port):
-        self.port, self.idle = port, []
-        self.opened = []  # PyFlink holds no call, and so one that waits for its answer would be collected.
-
-    async def async_invoke(self, payment):
-        if not self.idle:
-            self.opened.append(connection := await asyncio.open_connection("127.0.0.1", self.port))
-            self.idle.append(connection)
-        reader, writer = self.idle.pop()
-        writer.write(f"GET /merchants/{payment['merchant']} HTTP/1.1\r\nHost: service\r\n\r\n".encode())
-        headers = await reader.readuntil(b"\r\n\r\n")
-        body = await reader.readexactly(int(headers.rpartition(b"Content-Length:")[2]))
-        self.idle.append((reader, writer))
-        return [payment | {"country": json.loads(body)["country"]}]
 
 
 class Alerts(KeyedProcessFunction):
@@ -143,7 +100,7 @@ def fraud(env, arguments):
     rng = random.Random(1)
     lines = [
         json.dumps(
-            {"id": number, "at": 10 * number, "card": rng.randrange(100), "merchant": rng.randrange(5000)}
+            {"id": number, "at": 10 * number, "card": rng.randrange(100), "customer": rng.randrange(5000)}
         )
         for number in range(arguments.records)
     ]
@@ -154,16 +111,12 @@ def fraud(env, arguments):
         .assign_timestamps_and_watermarks(watermarks)
     )
     port = arguments.port
-    located = (
-        by_hand(payments, AsyncAddCountry(port)) if arguments.by_hand else payments.map(AddCountry(port))
-    )
+    located = mapped_async(payments, AsyncEnrich(port)) if arguments.by_hand else payments.map(Enrich(port))
     return located.key_by(lambda payment: payment["card"]).process(Alerts(), Types.STRING())
 
 
 def enrichment(env, arguments):
     """The functions of the README's demo."""
-    from enrichment import Enrich, generate_orders
-
     orders = env.from_collection(generate_orders(arguments.records), Types.STRING())
     enriched = orders.map(json.loads).map(Enrich(arguments.port))
     return enriched.map(lambda order: f"{order['order']}:{order['country']} {time.time()}", Types.STRING())

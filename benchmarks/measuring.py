@@ -41,6 +41,8 @@ from pyflink_panda.solve.problem_building import build_problem
 
 SLOTS = 8
 _SETTLED = 1.1
+# A large bundle takes its records in at once, and then none while it writes their state back.
+_FOR_LARGE_BUNDLES = (30, 60)
 
 
 class OfferedLoad(NamedTuple):
@@ -105,7 +107,7 @@ def schedule_for(
         bundle_seconds=layout.bundle_seconds,
         warm_up_seconds=3,
         cores=os.sched_getaffinity(0),
-        saturation_seconds=(6, 40),
+        saturation_seconds=(6, 40) if layout.bundle_size <= Layout.bundle_size else _FOR_LARGE_BUNDLES,
         paced_seconds=max(load.seconds for load in loads),
         quiet_seconds=0.4 + 2 * layout.bundle_seconds,  # Nothing may be left in a bundle.
         drains_first=len(loads) > 1,

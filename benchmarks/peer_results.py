@@ -13,15 +13,18 @@ from matplotlib.figure import Figure
 from jax_model.workload import Layout
 
 PANDA, WRITTEN, OPTISAMPLE, ANALYTICAL = RULES = "PANDA", "as written", "OptiSample", "without the network"
-UNIFORM, EXPERT, BEST = "best uniform", "expert uniform", "best found"
-PEERS = (WRITTEN, OPTISAMPLE, UNIFORM, EXPERT, ANALYTICAL, BEST)
+UNIFORM, EXPERT, SETTINGS, BEST = "best uniform", "expert uniform", "expert settings", "best found"
+PEERS = (WRITTEN, OPTISAMPLE, UNIFORM, EXPERT, SETTINGS, ANALYTICAL, BEST)
 SEARCH = 0  # Only the repeats after it count.
 _SMALL = 1.1
 
 
 @dataclass(frozen=True)
 class PeerRun:
-    """One line of `peers.jsonl`. `peers` chose the layout, which has so many Python `workers`."""
+    """One line of `peers.jsonl`. `peers` chose the layout, which has so many Python `workers`.
+
+    A run that `is_async` is of the application with its lookup rewritten.
+    """
 
     format: Literal[1]
     application: str
@@ -33,6 +36,7 @@ class PeerRun:
     throughput: float
     unsteadiness: float
     speed: float
+    is_async: bool = False
 
 
 def repetitions_of(runs: list[PeerRun]) -> dict[str, list[PeerRun]]:
@@ -47,12 +51,12 @@ def runs_of(repetitions: list[PeerRun], peer: str) -> list[PeerRun]:
     """A peer's run in each repetition. Of several layouts it keeps the best; `BEST` may take anyone's."""
     if peer in RULES:
         return [run for run in repetitions if peer in run.peers]
-    if peer == BEST:
-        contenders = [runs_of(repetitions, other) for other in (*RULES, UNIFORM, EXPERT)]
-    else:
-        contenders = [runs_of(repetitions, UNIFORM)] if peer == EXPERT else []
+    included = {EXPERT: [UNIFORM], SETTINGS: [EXPERT], BEST: [*RULES, SETTINGS]}.get(peer, [])
+    contenders = [runs_of(repetitions, other) for other in included]
     own = [run for run in repetitions if peer in run.peers]
-    contenders += [[run for run in own if run.layout == first.layout] for first in own]
+    contenders += [
+        [run for run in own if (run.layout, run.is_async) == (first.layout, first.is_async)] for first in own
+    ]
     return max(filter(None, contenders), key=_mean_throughput, default=[])
 
 
@@ -67,7 +71,8 @@ def ratios(repetitions: list[PeerRun], peer: str, figure: str = "throughput") ->
 
 
 def tables(runs: list[PeerRun]) -> Iterator[str]:
-    columns = [*((peer, "throughput") for peer in PEERS), (EXPERT, "workers")]
+    peers = _peers_in(runs)
+    columns = [*((peer, "throughput") for peer in peers), (EXPERT, "workers")]
     for cores, is_emulated in (("Real cores", False), ("Emulated cores", True)):
         by_application = repetitions_of([run for run in runs if run.emulated == is_emulated])
         rows = [
@@ -86,7 +91,23 @@ def tables(runs: list[PeerRun]) -> Iterator[str]:
             )
             means = (f"{statistics.geometric_mean(each):.2f}" for each in medians)
             rows.append(["Geometric mean", "", "", *means])
-            yield as_a_table([cores, "Repetitions", "records/s", *PEERS, "workers, against the expert"], rows)
+            yield as_a_table([cores, "Repetitions", "records/s", *peers, "workers, against the expert"], rows)
+
+
+def search_table(runs: list[PeerRun]) -> Iterator[str]:
+    """PANDA against the fastest that each peer found in the search. These are single runs, to learn from."""
+    searching, rows = (UNIFORM, EXPERT, SETTINGS, BEST), []
+    for name in dict.fromkeys(run.application for run in runs):
+        found = [run for run in runs if (run.application, run.repeat) == (name, SEARCH)]
+        for ours in (run.throughput for run in found if PANDA in run.peers):
+            fastest = (max(x.throughput for x in runs_of(found, peer)) for peer in searching)
+            rows.append([name, f"{ours:,.0f}", *(f"{ours / theirs:.2f}" for theirs in fastest)])
+    yield as_a_table(["Single runs", "records/s", *searching], rows)
+
+
+def _peers_in(runs: list[PeerRun]) -> list[str]:
+    """The peers to show. The expert settings would else seem to have chosen what the expert uniform did."""
+    return [peer for peer in PEERS if peer != SETTINGS or any(peer in run.peers for run in runs)]
 
 
 def as_a_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -111,19 +132,19 @@ def chart(runs: list[PeerRun], path: Path) -> None:
     by_application = repetitions_of(runs)
     figure = Figure(figsize=(9, 1.6 + 0.5 * len(by_application)), layout="constrained")
     axes = figure.subplots()
-    for at, peer in enumerate(PEERS):
+    for at, peer in enumerate(peers := _peers_in(runs)):
         points = [
-            (ratio, row + (at - 2.5) / 8)
+            (ratio, row + (at - (len(peers) - 1) / 2) / 8)
             for row, repetitions in enumerate(by_application.values())
             for ratio in ratios(repetitions, peer)
         ]
-        axes.scatter([x for x, _ in points], [y for _, y in points], s=22, marker="osD^vx"[at], label=peer)
+        axes.scatter([x for x, _ in points], [y for _, y in points], s=22, marker="osD^vx+"[at], label=peer)
     axes.axvline(1, color="grey", linewidth=0.7, zorder=0)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="PANDA's throughput over the peer's, in each repetition")
     axes.set_yticks(range(len(by_application)), list(by_application))
     axes.invert_yaxis()
-    figure.legend(loc="outside lower center", ncols=len(PEERS))
+    figure.legend(loc="outside lower center", ncols=len(peers))
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "panda"}):
         figure.savefig(path, metadata={"Date": None})

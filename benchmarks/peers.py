@@ -1,7 +1,8 @@
 """The rules that PANDA is compared with."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from jax_model.analytical.model import AnalyticalModel
@@ -11,6 +12,7 @@ from pyflink_panda.core.problem import Problem
 from pyflink_panda.live.observation import Observation
 
 _PARALLELISMS = (1, 2, 4, 8)
+_TELLING_STEP = 1.5
 _EXPERTS_BUNDLE_SECONDS = 0.02
 _BOUNDARY = 0.3  # Flink's autoscaler leaves a job alone while its utilization is so near to the target.
 
@@ -35,10 +37,40 @@ def expert_candidates(problem: Problem, plan: Layout) -> list[Layout]:
     return _uniform(problem, own, plan)
 
 
+def expert_settings(problem: Problem, plan: Layout) -> list[Layout]:
+    """The expert's uniform layouts with the largest caches and bundles that the guard allows for the job."""
+    own = replace(problem.as_written, workers=Workers.PER_SLOT)
+    for choice in problem.settings:
+        own = choice.candidates[-1].set_in(own)
+    return _uniform(problem, replace(own, bundle_seconds=problem.as_written.bundle_seconds), plan)
+
+
 def _uniform(problem: Problem, layout: Layout, plan: Layout) -> list[Layout]:
     fitting = [at for at in range(1, problem.slots + 1) if _fits(problem, problem.uniform(layout, at))]
     offered = {*_PARALLELISMS, max(plan.parallelism), fitting[-1]}
     return [problem.uniform(layout, subtasks) for subtasks in fitting if subtasks in offered]
+
+
+def climb(layouts: Sequence[Layout], start: int, throughput: Callable[[Layout], float]) -> int:
+    """Measures uniform layouts from the parallelism `start`: upward while that pays, and else downward.
+
+    Gives the fastest one's parallelism. Beside PANDA's own parallelism, a step may be too small to tell, so
+    the climb ends only when a step of a half or more has brought nothing.
+    """
+    by_parallelism = {max(layout.parallelism): layout for layout in layouts}
+    first = best = min(by_parallelism, key=lambda subtasks: abs(subtasks - start))
+    measured = functools.cache(lambda subtasks: throughput(by_parallelism[subtasks]))
+    for way in (
+        sorted(x for x in by_parallelism if x > first),
+        sorted(x for x in by_parallelism if x < first)[::-1],
+    ):
+        for subtasks in way if best == first else ():
+            if measured(best) < measured(subtasks):
+                best = subtasks
+            elif max(subtasks / best, best / subtasks) >= _TELLING_STEP:
+                break
+    measured(best)
+    return best
 
 
 def _fits(problem: Problem, layout: Layout) -> bool:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jax_model.workload import Keys
+from jax_model.workload import Keys, StateUse
 
 CLASSES = 8
 _LEAST_COUNTS = (1, 2, 3, 4, 8, 32, 128)  # Of each class in a sample, after that of the keys that it missed.
 _RARE, _ENOUGH_KEYS = 3, 3
-_KEYS_CACHED = 1000  # The default of python.state.cache-size.
 
 
 def classes_in(counts: Sequence[int], distinct: int) -> tuple[tuple[float, float], ...]:
@@ -47,11 +46,30 @@ def distinct_among(table: NDArray[np.float64], records: NDArray[np.float64]) -> 
 
 
 @functools.lru_cache(maxsize=4096)
-def miss_share(keys: Keys, parallelism: int) -> float:
-    """The share of records whose key's state is not in their worker's cache, by Che's approximation."""
+def miss_share(keys: Keys, cached_keys: float, records: float = 0) -> float:
+    """The share of records whose key is not among the last so many, by Che's approximation.
+
+    Of an input of so many `records`, the first of each key is a miss too.
+    """
     table, spans = class_table(keys), np.geomspace(1, 1e9, 200)
     held = distinct_among(table, spans)
-    if held[-1] <= _KEYS_CACHED * parallelism:
+    firsts = float(distinct_among(table, np.array(records))) / records if records else 0.0
+    if not cached_keys or held[-1] <= cached_keys:
+        return firsts if cached_keys else 1.0
+    span = np.interp(cached_keys, held, spans)  # The records for which a key stays cached.
+    return max(float((table[0] * table[1] * np.exp(-table[1] * span)).sum()), firsts)
+
+
+def key_misses(keys: Keys, parallelism: int, cache_size: int) -> float:
+    """The share of records whose key's state is not in their subtask's cache."""
+    state = keys.state or StateUse()
+    cached_keys = state.cached_keys or cache_size / max(state.entries, 1)
+    return miss_share(keys, cached_keys * parallelism, state.records)
+
+
+def map_misses(keys: Keys, read_cache_size: int) -> float:
+    """The share of look-ups in map state that find no cached entry, while the map itself is cached."""
+    if not (keys.state and keys.state.map_entries):
         return 0.0
-    span = np.interp(_KEYS_CACHED * parallelism, held, spans)  # The records for which a key stays cached.
-    return float((table[0] * table[1] * np.exp(-table[1] * span)).sum())
+    lookups = keys.state.records * keys.state.map_lookups
+    return miss_share(keys.state.map_entries, read_cache_size * keys.count, lookups)

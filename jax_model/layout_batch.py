@@ -8,7 +8,18 @@ import numpy as np
 
 from jax_model.key_classes import class_table
 from jax_model.placement import Array, Placement, for_each, place, sharing
-from jax_model.workload import Cost, Hardware, Kind, Layout, Partitioning, Pool, Stage, Workers, Workload
+from jax_model.workload import (
+    Cost,
+    Hardware,
+    Kind,
+    Layout,
+    Partitioning,
+    Pool,
+    Stage,
+    StateUse,
+    Workers,
+    Workload,
+)
 
 KINDS = tuple(Kind)
 _STATEFUL = (Kind.PROCESS, Kind.CO_PROCESS, Kind.REDUCE, Kind.WINDOW)
@@ -35,7 +46,7 @@ class Stages(NamedTuple):
 
 
 class KeyedState(NamedTuple):
-    """Each stage's keys, state and windows."""
+    """Each stage's keys, state and windows. The fields after `is_counted` are those of its `StateUse`."""
 
     stateful: Array
     keys: Array
@@ -43,6 +54,13 @@ class KeyedState(NamedTuple):
     miss: Array  # The cost of a miss in the state cache, by resource.
     in_time_windows: Array
     overlap: Array  # How many windows a record is in.
+    is_counted: Array
+    entries: Array
+    writes: Array
+    fetches_on_a_miss: Array
+    fetches: Array
+    stores: Array
+    map_lookups: Array
 
 
 class RecordSizes(NamedTuple):
@@ -71,6 +89,7 @@ class Jobs(NamedTuple):
     bundle_seconds: Array
     buffer_seconds: Array
     fills_buffers: Array  # Its network buffers have no timeout.
+    cache_size: Array
     cores: Array
     speed: Array
     event_seconds_per_record: Array
@@ -122,6 +141,7 @@ def layout_batch_of(workload: Workload, layouts: Sequence[Layout], hardware: Har
             bundle_seconds=np.where(seconds > 0, seconds, Layout.bundle_seconds),
             buffer_seconds=np.where(buffer_seconds < 0, Layout.buffer_timeout_seconds, buffer_seconds),
             fills_buffers=buffer_seconds < 0,
+            cache_size=np.array([[layout.cache_size] for layout in layouts], float),
             cores=cores,
             speed=speed,
             event_seconds_per_record=np.full_like(speed, workload.event_seconds_per_record),
@@ -172,7 +192,8 @@ def _cost_factors(stages: Sequence[Stage], layouts: Sequence[Layout]) -> Array:
 
 
 def _keyed_state(stages: Sequence[Stage]) -> KeyedState:
-    windows = [stage.window for stage in stages]
+    windows, uses = [stage.window for stage in stages], [stage.keys and stage.keys.state for stage in stages]
+    counts = ("entries", "writes", "fetches_on_a_miss", "fetches", "stores", "map_lookups")
     return KeyedState(
         stateful=np.array([bool(stage.keys) and stage.kind in _STATEFUL for stage in stages]),
         keys=np.array([stage.keys.count if stage.keys else 0 for stage in stages]),
@@ -180,6 +201,8 @@ def _keyed_state(stages: Sequence[Stage]) -> KeyedState:
         miss=_by_resource([stage.miss for stage in stages]),
         in_time_windows=np.array([bool(window and not window.counted) for window in windows]),
         overlap=np.array([each.length / each.slide if each and each.slide else 1.0 for each in windows]),
+        is_counted=np.array(list(map(bool, uses))),
+        **{name: np.array([getattr(each or StateUse, name) for each in uses], float) for name in counts},
     )
 
 

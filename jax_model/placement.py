@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jax_model.key_classes import miss_share
+from jax_model.key_classes import key_misses, map_misses
 from jax_model.skew import busiest_reader_share, busiest_share
 from jax_model.workload import Layout, Stage, Workers, Workload
 
@@ -20,11 +20,12 @@ class Placement(NamedTuple):
 
     Stages with equal `threads` are chained, and those with equal `fusions` are one call into Python. Those
     with equal `workers` share a GIL. All three are named by their first stage. `shares` is the busiest
-    subtask's share of the stage's input, and `misses` the share whose state has to be fetched. A stage
-    `enters` Python if it decodes its input, and `exits` if it encodes its output; it `receives` and `sends`
-    over the network stack, on `channels` in all. The worker processes that stages share are `started` by the
-    first of them. Each subtask calls the function from so many `function_threads`, or has so many async calls
-    under way. A stage that is `fanned_out` has its records put back in order.
+    subtask's share of the stage's input, `misses` the share whose state has to be fetched, and `map_misses`
+    that of its look-ups in map state. A stage `enters` Python if it decodes its input, and `exits` if it
+    encodes its output; it `receives` and `sends` over the network stack, on `channels` in all. The worker
+    processes that stages share are `started` by the first of them. Each subtask calls the function from so
+    many `function_threads`, or has so many async calls under way. A stage that is `fanned_out` has its
+    records put back in order.
     """
 
     parallelism: Array
@@ -32,6 +33,7 @@ class Placement(NamedTuple):
     fanned_out: Array
     shares: Array
     misses: Array
+    map_misses: Array
     threads: Array
     fusions: Array
     workers: Array
@@ -87,12 +89,14 @@ def place(workload: Workload, layouts: Sequence[Layout]) -> Placement:
     most_subtasks = np.zeros(parallelism.size + len(parallelism), int)
     np.maximum.at(most_subtasks, cells_of(hosts)[python], parallelism[python])
     started = most_subtasks[cells_of(hosts)] * (_first_python(hosts, python) == own)
+    misses = np.stack([_misses(stage, at, layouts) for at, stage in enumerate(stages)], axis=2)
     return Placement(
         parallelism=parallelism,
         function_threads=function_threads,
         fanned_out=fanned_out,
         shares=shares,
-        misses=np.stack([_misses(stage, parallelism[:, at]) for at, stage in enumerate(stages)], axis=1),
+        misses=misses[0],
+        map_misses=misses[1],
         threads=threads,
         fusions=fusions,
         workers=workers,
@@ -143,12 +147,16 @@ def _shares(stage: Stage, parallelism: Array) -> Array:
     )
 
 
-def _misses(stage: Stage, parallelism: Array) -> Array:
-    return (
-        for_each(functools.partial(miss_share, stage.keys), parallelism)
-        if stage.keys
-        else np.zeros(len(parallelism))
-    )
+def _misses(stage: Stage, at: int, layouts: Sequence[Layout]) -> Array:
+    """Two rows, with a column for each layout: the shares that miss the cache of keys, and of map entries."""
+    if not (keys := stage.keys):
+        return np.zeros((2, len(layouts)))
+
+    @functools.cache
+    def shares(parallelism: int, cache_size: int, read_cache_size: int) -> tuple[float, float]:
+        return key_misses(keys, parallelism, cache_size), map_misses(keys, read_cache_size)
+
+    return np.array([shares(x.parallelism[at], x.cache_size, x.map_read_cache_size) for x in layouts]).T
 
 
 def _first_python(owners: Array, python: Array) -> Array:

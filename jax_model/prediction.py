@@ -59,6 +59,13 @@ class Waits(NamedTuple):
     queued: Floats
 
 
+class StateAccess(NamedTuple):
+    """By stage, a record's `seconds` in round trips for state, and the share of its reads that are `hits`."""
+
+    seconds: list[float]
+    hits: list[float]
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """A layout's throughput, and its demands on each resource in seconds for each source record.

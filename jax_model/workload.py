@@ -88,6 +88,30 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class StateUse:
+    """How an operator uses its keyed state, as a pilot counted it.
+
+    A key takes `entries` places in a Python worker's cache, and `bytes` in all. A bundle writes back `writes`
+    of those. A record whose key is not cached makes `fetches_on_a_miss`. Whatever is cached, each record
+    makes `fetches` and `stores`, as for a new window or under a time to live. It also makes `map_lookups` in
+    map state, among the `map_entries` of all keys, which take `map_entry_bytes` each. A bounded input brings
+    so many `records`. An operator of the JVM may have a cache of its own, for `cached_keys` in each subtask.
+    """
+
+    entries: float = 1.0
+    bytes: float = 0.0
+    writes: float = 1.0
+    fetches_on_a_miss: float = 1.0
+    fetches: float = 0.0
+    stores: float = 0.0
+    map_lookups: float = 0.0
+    map_entries: "Keys | None" = None
+    map_entry_bytes: float = 0.0
+    records: float = 0.0
+    cached_keys: float = 0.0
+
+
+@dataclass(frozen=True)
 class Keys:
     """A key distribution: the shares of the hottest keys, descending. The rest is spread thinly.
 
@@ -99,6 +123,7 @@ class Keys:
     top_shares: tuple[float, ...] = ()
     group_counts: tuple[int, ...] = ()
     classes: tuple[tuple[float, float], ...] = ()
+    state: StateUse | None = None
 
 
 @dataclass(frozen=True)
@@ -210,6 +235,8 @@ class Layout:
     `threads` has a stage and a count for each function that several threads of each subtask call. The stages
     in `fanned_out` stand for one subtask: their records are dealt out, and put back in order behind them.
     `capacities` has a stage and a capacity for each async function that gets another than its own.
+    A Python worker caches `cache_size` states, and of each map state as many entries as the next two say.
+    A pandas UDF gets up to `batch_size` rows at once.
     """
 
     parallelism: tuple[int, ...]
@@ -222,6 +249,10 @@ class Layout:
     threads: tuple[tuple[int, int], ...] = ()
     fanned_out: tuple[int, ...] = ()
     capacities: tuple[tuple[int, int], ...] = ()
+    cache_size: int = 1000
+    map_read_cache_size: int = 1000
+    map_write_cache_size: int = 1000
+    batch_size: int = 1000
 
     def threads_of(self, stage: int) -> int:
         """The number of threads that call the stage's function in each subtask."""

@@ -4,10 +4,34 @@ Each takes streams of text, and gives a stream or table of text. A line in holds
 also its event time in milliseconds. A line out begins with the serial number that made it due.
 """
 
-from applications import advertising, costly, emulated, relational, sensors, text
+from applications import (
+    advertising,
+    auctions,
+    costly,
+    emulated,
+    fraud,
+    profiles,
+    relational,
+    sensors,
+    text,
+    tolls,
+    web_logs,
+)
 
 APPLICATIONS = {
     application.name: application
-    for module in (text, costly, emulated, relational, sensors, advertising)
+    for module in (
+        text,
+        costly,
+        emulated,
+        relational,
+        sensors,
+        advertising,
+        fraud,
+        profiles,
+        auctions,
+        web_logs,
+        tolls,
+    )
     for application in module.APPLICATIONS
 }

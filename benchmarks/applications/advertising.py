@@ -1,4 +1,4 @@
-"""Counts clicks and impressions in windows, and joins them into click-through rates. All are sealed."""
+"""Counts clicks and impressions in windows, and joins them into click-through rates."""
 
 from pyflink.common import Time, Types
 from pyflink.datastream import AggregateFunction, KeyedCoProcessFunction, ProcessWindowFunction
@@ -89,7 +89,7 @@ def click_through(clicks, impressions):
 
 
 APPLICATIONS = (
-    Application("advertisement, clicks", counts, [click], "any", sealed=True),
-    Application("advertisement, impressions", counts, [impression], "any", sealed=True),
-    Application("advertisement, join", click_through, [click, impression], "any", sealed=True),
+    Application("advertisement, clicks", counts, [click], "any"),
+    Application("advertisement, impressions", counts, [impression], "any"),
+    Application("advertisement, join", click_through, [click, impression], "any"),
 )

@@ -1,5 +1,6 @@
 """What an application states about itself."""
 
+import functools
 import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,11 +9,14 @@ from pyflink.common import WatermarkStrategy
 from pyflink.common.watermark_strategy import TimestampAssigner
 
 SERIAL = "<serial>"  # Stands in a generated line for its number.
-_DISTINCT_LINES = 20_011
 
 
 class Application(NamedTuple):
-    """`inputs` each draw a line of one source. A `sealed` one is run to report, never to decide anything."""
+    """A job, and the `inputs` that each draw a line of one source. They repeat after `distinct_lines`.
+
+    A `sealed` one is run to report, never to decide anything. If it `can_be_async`, its job takes `is_async`,
+    and then has its lookup rewritten as an expert would.
+    """
 
     name: str
     job: Callable[..., object]
@@ -20,6 +24,11 @@ class Application(NamedTuple):
     order: str
     sealed: bool = False
     emulated: bool = False
+    can_be_async: bool = False
+    distinct_lines: int = 20_011
+
+    def rewritten(self) -> "Application":
+        return self._replace(job=functools.partial(self.job, is_async=True))
 
 
 class Lines:
@@ -28,14 +37,15 @@ class Lines:
     def __init__(self, application: Application, _epoch: int = 0) -> None:
         rng = random.Random(1)
         self._pools = [
-            [f"{draw(rng)}\n".encode() for _ in range(_DISTINCT_LINES)] for draw in application.inputs
+            [f"{draw(rng)}\n".encode() for _ in range(application.distinct_lines)]
+            for draw in application.inputs
         ]
         self.bytes_each = len(self._pools[0][0])
 
     def texts(self, serials) -> list[bytes]:
         mark, numbers = SERIAL.encode(), list(map(int, serials))
         return [
-            b"".join([pool[number % _DISTINCT_LINES].replace(mark, b"%d" % number) for number in numbers])
+            b"".join([pool[number % len(pool)].replace(mark, b"%d" % number) for number in numbers])
             for pool in self._pools
         ]
 

@@ -14,6 +14,7 @@ from pyflink.datastream import KeyedProcessFunction, MapFunction
 from pyflink.datastream.state import ValueStateDescriptor
 
 from applications.application import SERIAL, Application
+from async_lookup import AsyncEnrich, mapped_async
 
 _MERCHANTS = [f"merchant{rank}" for rank in range(1, 13)]
 
@@ -39,9 +40,11 @@ def _service_port():
     return server.server_port
 
 
-def enrichment(lines):
+def enrichment(lines, is_async=False):
     """`Enrich` bears the hint `pilot=live`."""
-    return lines.map(json.loads).map(Enrich(_service_port())).map(as_a_line, Types.STRING())
+    orders, port = lines.map(json.loads), _service_port()
+    enriched = mapped_async(orders, AsyncEnrich(port)) if is_async else orders.map(Enrich(port))
+    return enriched.map(as_a_line, Types.STRING())
 
 
 class NearestCases(MapFunction):
@@ -101,7 +104,7 @@ def serial_stage(lines):
 
 
 APPLICATIONS = (
-    Application("enrichment", enrichment, [payment], order="any"),
+    Application("enrichment", enrichment, [payment], order="any", can_be_async=True),
     Application("model scoring", model_scoring, [payment], order="any"),
     Application("hot keys", hot_keys, [payment], order="keyed"),
     Application("serial stage", serial_stage, [payment], order="any"),

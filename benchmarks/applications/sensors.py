@@ -1,4 +1,4 @@
-"""Smart grid and spike detection. Both are sealed."""
+"""Smart grid and spike detection."""
 
 import functools
 
@@ -65,7 +65,7 @@ def spike_detection(lines):
 
 
 APPLICATIONS = (
-    Application("smart grid, global", functools.partial(smart_grid, 3), [plug_reading], "keyed", sealed=True),
-    Application("smart grid, local", functools.partial(smart_grid, 4), [plug_reading], "keyed", sealed=True),
-    Application("spike detection", spike_detection, [sensor_reading], "keyed", sealed=True),
+    Application("smart grid, global", functools.partial(smart_grid, 3), [plug_reading], "keyed"),
+    Application("smart grid, local", functools.partial(smart_grid, 4), [plug_reading], "keyed"),
+    Application("spike detection", spike_detection, [sensor_reading], "keyed"),
 )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_model.analytical.blocks import block_records, block_seconds
-from jax_model.analytical.engine import slowness
-from jax_model.analytical.throughput import commits_for, summed_over
+from jax_model.analytical.engine import VISIT_MICROSECONDS, slowness
+from jax_model.analytical.state import commits_at_the_end, entries_beyond_the_default
+from jax_model.analytical.throughput import summed_over
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Resource
@@ -101,8 +102,9 @@ def _block_filling(batch: LayoutBatch, constants: Constants, busy: Array, arrivi
 
 def _closing_seconds(batch: LayoutBatch, constants: Constants, held: Array) -> Array:
     """The time to close a bundle: a subtask's round trips, and its wait while the others do theirs."""
-    placement, keys = batch.placement, commits_for(batch, held)
+    placement, keys = batch.placement, commits_at_the_end(batch, held)
     own = constants["bundle_seconds"] * placement.enters + constants["commit_seconds"] * keys
+    own += 1e-6 * VISIT_MICROSECONDS * entries_beyond_the_default(batch)
     cpu = constants["bundle_cpu_seconds"] * placement.enters * -np.expm1(-held)
     cpu += constants["commit_cpu_seconds"] * keys
     cores = np.minimum(batch.jobs.cores, np.where(batch.jobs.loopback, _LOOPBACK_CORES, np.inf))

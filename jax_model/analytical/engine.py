@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jax_model.analytical.state import fetches_for_a_record
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Part, Resource
@@ -12,7 +13,7 @@ from jax_model.workload import Kind
 
 REFERENCE_SPEED = 25.0
 LEAST_PAUSE_SECONDS = 200e-6  # A shorter pause in a call is more likely the pilot's noise.
-_LEAST_FETCH_SECONDS = 80e-6  # Of a worker's CPU time.
+VISIT_MICROSECONDS = 0.4  # For each cached state, at the end of each bundle.
 _SPEED_EXPONENT = 0.8  # The loop that defines speed suffers more from a busy neighbour than the engine does.
 
 
@@ -91,22 +92,16 @@ def _in_threads(batch: LayoutBatch) -> Array:
     return np.asarray(threads_in(batch) > 1)
 
 
-def _fetches(batch: LayoutBatch) -> Array:
-    """State fetches for each record. The pilot tells if there are any, but is too cold to time one."""
-    makes_them = np.clip(batch.state.miss[..., Resource.CORES] / _LEAST_FETCH_SECONDS, 0, 1)
-    return np.asarray(makes_them * batch.placement.misses)
-
-
 ENGINE_COSTS = {
     "call": EngineCost(Part.STEP, IN_PYTHON, 1, _python),
     "keyed_call": EngineCost(Part.STEP, IN_PYTHON, 10, lambda b: _python(b) & b.state.stateful),
     "window_call": EngineCost(Part.STEP, IN_PYTHON, 30, lambda b: _python(b) & b.of_kind(Kind.WINDOW)),
     # A window that has fired is cleared in the JVM at the end of the bundle, where no pilot times it.
     "window_result": EngineCost(Part.STEP, IN_PYTHON, 800, lambda b: _outputs(b) * b.of_kind(Kind.WINDOW)),
-    "fetch": EngineCost(Part.STEP, IN_PYTHON, 150, _fetches),
-    "fetch_beside_python": EngineCost(Part.STEP, BESIDE_PYTHON, 150, _fetches),
-    "fetch_in_jvm": EngineCost(Part.STEP, IN_JVM, 100, _fetches),
-    "fetch_round_trip": EngineCost(Part.STEP, WAITING, 80, _fetches),
+    "fetch": EngineCost(Part.STEP, IN_PYTHON, 150, fetches_for_a_record),
+    "fetch_beside_python": EngineCost(Part.STEP, BESIDE_PYTHON, 150, fetches_for_a_record),
+    "fetch_in_jvm": EngineCost(Part.STEP, IN_JVM, 100, fetches_for_a_record),
+    "fetch_round_trip": EngineCost(Part.STEP, WAITING, 80, fetches_for_a_record),
     "waking": EngineCost(Part.STEP, BESIDE_JVM, 20, _sleeps),
     "oversleeping": EngineCost(Part.STEP, WAITING, 20, lambda b: _sleeps(b) / threads_in(b)),
     # A record goes to one of the function's threads, and its outputs come back.
@@ -155,7 +150,7 @@ ENGINE_COSTS = {
     "send_byte": EngineCost(Part.SEND, IN_JVM, 0.001, lambda b: b.stages.selectivity * b.outputs.bytes),
 }
 
-# For each key that a bundle touched.
+# For each state that is written back.
 COMMIT_COSTS = {
     "commit": (IN_PYTHON, 100.0),
     "commit_in_jvm": (BESIDE_JVM, 60.0),

@@ -9,7 +9,7 @@ import numpy as np
 
 from jax_model.analytical.engine import slowness
 from jax_model.placement import Array, for_each
-from jax_model.workload import Hardware, Host, Layout, Partitioning, Workers, Workload
+from jax_model.workload import Hardware, Host, Layout, Partitioning, Stage, Workers, Workload
 
 PROCESS_BYTES = 200 * 2**20
 _JOB_START_SECONDS = 2.0
@@ -52,10 +52,24 @@ def crowding(hardware: Hardware, parallelism: Array) -> Array:
     )
 
 
+def cached_bytes(stage: Stage, layout: Layout, at: int) -> float:
+    """The memory that the caches of one subtask take once they are full, or hold all of its keys."""
+    if not (stage.keys and (state := stage.keys.state)):
+        return 0
+    keys = min(stage.keys.count / layout.parallelism[at], layout.cache_size / max(state.entries, 1))
+    in_a_map = (
+        min(state.map_entries.count / stage.keys.count, layout.map_read_cache_size)
+        if state.map_entries
+        else 0
+    )
+    return keys * (state.bytes + in_a_map * state.map_entry_bytes)
+
+
 def memory_share(workload: Workload, layout: Layout, started: Array, hardware: Hardware) -> float:
     """The Python workers' share of the memory of the host where every stage's first subtask may land."""
     subtasks, processes = crowding(hardware, np.array([layout.parallelism, started]))
     held = _threads_by_stage(layout) * [stage.memory_bytes for stage in workload.stages]
+    held = held + [cached_bytes(stage, layout, at) for at, stage in enumerate(workload.stages)]
     return float(subtasks @ held + PROCESS_BYTES * processes.sum())
 
 

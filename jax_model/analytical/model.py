@@ -7,9 +7,9 @@ import numpy as np
 
 from jax_model import coverage
 from jax_model.analytical.latency import Delays, delays
-from jax_model.analytical.throughput import parts_at_saturation, predictions
+from jax_model.analytical.throughput import parts_at_saturation, predictions, state_access_at_saturation
 from jax_model.layout_batch import LayoutBatch, layout_batch_of
-from jax_model.prediction import Estimate, Prediction, Waits
+from jax_model.prediction import Estimate, Prediction, StateAccess, Waits
 from jax_model.weights import Weights, shipped_weights
 from jax_model.workload import Hardware, Layout, Workload
 
@@ -39,6 +39,10 @@ class AnalyticalModel:
     def waits(self, workload: Workload, layouts: Sequence[Layout], hardware: Hardware, rate: float) -> Waits:
         found = [self._delays(batch, [rate]).waits for _, batch in _batches(workload, layouts, hardware)]
         return Waits(*map(np.concatenate, zip(*found, strict=True)))
+
+    def state_access(self, workload: Workload, layout: Layout, hardware: Hardware) -> StateAccess:
+        batch = layout_batch_of(workload, [layout], hardware)
+        return state_access_at_saturation(batch, self.weights.constants)
 
     def extrapolations(self, workload: Workload, layout: Layout, hardware: Hardware) -> tuple[str, ...]:
         return coverage.extrapolations(layout_batch_of(workload, [layout], hardware), self.weights.coverage)

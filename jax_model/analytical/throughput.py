@@ -8,15 +8,17 @@ from jax_model.analytical.blocks import block_records, block_seconds
 from jax_model.analytical.engine import (
     COMMIT_COSTS,
     ENGINE_COSTS,
+    IN_PYTHON,
     LEAST_PAUSE_SECONDS,
+    VISIT_MICROSECONDS,
     ResourceMask,
     slowness,
     threads_in,
 )
-from jax_model.key_classes import distinct_among
+from jax_model.analytical.state import commits_for_a_record, entries_beyond_the_default, fetches_for_a_record
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array, cells_of
-from jax_model.prediction import Part, Prediction, Resource
+from jax_model.prediction import Part, Prediction, Resource, StateAccess
 from jax_model.weights import Constants
 from jax_model.workload import Kind
 
@@ -76,12 +78,17 @@ def bundled_at(batch: LayoutBatch, constants: Constants, throughput: Array) -> A
     return np.where(batch.placement.fanned_out, np.minimum(bundled, block), bundled)
 
 
-def commits_for(batch: LayoutBatch, bundled: Array) -> Array:
-    """How many states a Python stage writes back at the end of a bundle of so many records."""
-    keyed, keys = batch.stages.python & batch.state.stateful, np.zeros(bundled.shape)
-    parallelism = batch.placement.parallelism[keyed]
-    keys[keyed] = distinct_among(batch.state.key_classes[keyed], bundled[keyed] * parallelism) / parallelism
-    return keys
+def state_access_at_saturation(batch: LayoutBatch, constants: Constants) -> StateAccess:
+    """What each stage of the first layout spends on round trips for state, for each of its records."""
+    commits = commits_for_a_record(batch, parts_at_saturation(batch, constants)[1])
+    fetches = fetches_for_a_record(batch)
+    for_a_fetch = (
+        constants[x] for x, cost in ENGINE_COSTS.items() if x.startswith("fetch") and cost.mask.thread
+    )
+    for_a_commit = (constants[name] for name, (mask, _) in COMMIT_COSTS.items() if mask.thread)
+    seconds = 1e-6 * slowness(batch.jobs.speed) * (sum(for_a_fetch) * fetches + sum(for_a_commit) * commits)
+    reads = np.maximum(batch.state.fetches_on_a_miss + batch.state.fetches + batch.state.map_lookups, 1)
+    return StateAccess(seconds[0].tolist(), np.clip(1 - fetches / reads, 0, 1)[0].tolist())
 
 
 def paid_parts(batch: LayoutBatch) -> Array:
@@ -162,10 +169,11 @@ def _for_records(batch: LayoutBatch, constants: Constants) -> Array:
     awaiting = _ASYNC_CALL_SECONDS * slowness(batch.jobs.speed) * stages.python * batch.of_kind(Kind.ASYNC)
     times[:, :, Part.STEP] += awaiting[..., None]
     timing = (1e-6 * constants["stopwatch"] * slowness(batch.jobs.speed) * stages.python)[..., None]
-    decoding = (
-        np.maximum(batch.state.miss[..., Resource.CORES] - _MOST_FETCH_SECONDS, 0) * batch.placement.misses
+    decoding = np.maximum(batch.state.miss[..., Resource.CORES] - _MOST_FETCH_SECONDS, 0)
+    on_a_miss = np.where(is_timed[..., None], batch.state.miss, decoding[..., None])
+    times[:, :, Part.FUNCTION] = (
+        np.maximum(stages.cost - timing, 0) + on_a_miss * batch.placement.misses[..., None]
     )
-    times[:, :, Part.FUNCTION] = np.maximum(stages.cost - timing, 0) + decoding[..., None]
     times[:, :, Part.FUNCTION, Resource.THREAD] = np.maximum(
         times[:, :, Part.FUNCTION, Resource.THREAD] / threads_in(batch),
         stages.service_seconds * batch.placement.parallelism,
@@ -174,7 +182,7 @@ def _for_records(batch: LayoutBatch, constants: Constants) -> Array:
 
 
 def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Array:
-    commits = commits_for(batch, bundled) / bundled
+    commits = commits_for_a_record(batch, bundled)
     times = _in_seconds(
         batch,
         [
@@ -184,6 +192,7 @@ def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Ar
                 if cost.per_bundle
             ),
             *((Part.STEP, mask, constants[name] * commits) for name, (mask, _) in COMMIT_COSTS.items()),
+            (Part.STEP, IN_PYTHON, VISIT_MICROSECONDS * entries_beyond_the_default(batch) / bundled),
         ],
     )
     # A function's threads fall idle at a bundle's end, and a bundle takes at least one whole call.

@@ -161,7 +161,7 @@ def workload_at(workload: Workload, point: Measurement) -> Workload:
             stage,
             cost=stage.cost + added,
             selectivity=stage.selectivity if kept is None else kept,
-            keys=stage.keys and (point.keys or stage.keys),
+            keys=stage.keys and replace(point.keys or stage.keys, state=stage.keys.state),
         )
         for stage, added, kept in zip(workload.stages, point.added_costs, selectivities, strict=True)
     ]
@@ -193,8 +193,10 @@ def append_to_corpus(path: Path, deployment: Deployment) -> None:
 
     The line has format 1, unless a reader of that format would misread it by passing over newer fields.
     """
-    calls_a_service = any(stage.service_seconds for stage in deployment.workload.stages)
-    deployment = replace(deployment, format=2 if scaled_in_order(deployment.layout) or calls_a_service else 1)
+    layout = deployment.layout
+    has_newer_costs = any(x.service_seconds or (x.keys and x.keys.state) for x in deployment.workload.stages)
+    is_newer = scaled_in_order(layout) or has_newer_costs or layout.cache_size != Layout.cache_size
+    deployment = replace(deployment, format=2 if is_newer else 1)
     rounded = json.loads(
         adapter_for(Deployment).dump_json(deployment), parse_float=lambda text: float(f"{float(text):.5g}")
     )

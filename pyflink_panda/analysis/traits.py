@@ -22,11 +22,12 @@ from pyflink_panda.analysis.sharing.objects import shared_object_hazards
 from pyflink_panda.analysis.sharing.process import process_hazards
 from pyflink_panda.analysis.state.caches import caches_with_arguments
 from pyflink_panda.analysis.state.changes import changes_of
+from pyflink_panda.analysis.state.flink_state import follows_event_time, why_caching_shows
 from pyflink_panda.analysis.state.flow import ObjectFlow
 from pyflink_panda.analysis.state.opaque import opaque_assignments, opaque_variables
 from pyflink_panda.analysis.state.randomness import draws_seeded_numbers, kept_draws
 from pyflink_panda.analysis.state.traces import traces_read
-from pyflink_panda.core.traits import OTHER_ROWS, Access, Traits
+from pyflink_panda.core.traits import OTHER_ROWS, Access, Batching, Traits
 
 _CHEAP_CALLS = frozenset(
     {"abs", "bool", "float", "int", "len", "list", "max", "min", "round", "str", "tuple", "Row"}
@@ -91,7 +92,11 @@ def read_traits(
         ),
         effects=read_effects(whole, accesses, record_calls, lifecycle_calls),
         reads_subtask=not _OF_THE_SUBTASK.isdisjoint(whole.names),
-        looks_across_rows=looks_across_rows(per_record, whole.bodies),
+        batching=Batching(
+            looks_across_rows(per_record, whole.bodies),
+            follows_event_time(running),
+            why_caching_shows(running, whole, objects.heap),
+        ),
         emits_unpicklables=may_emit_unpicklables(
             running, {getattr(inspect.unwrap(each), "__name__", "__call__") for each in per_record}
         ),

@@ -33,8 +33,9 @@ from pyflink_panda.core.graph import LogicalGraph
 from pyflink_panda.core.options import Options
 from pyflink_panda.flink.capture.job import Captured, capture
 from pyflink_panda.flink.pilot.run import run_pilot
-from pyflink_panda.profile.assemble import assemble, keys_from, speed_during
+from pyflink_panda.profile.assemble import assemble, speed_during
 from pyflink_panda.profile.assignments import assignments_for
+from pyflink_panda.profile.keys import keys_from
 from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
 from pyflink_panda.profile.workload import workload_of
 from pyflink_panda.worker.stopwatch import GilProbe, Stopwatch

@@ -1,6 +1,7 @@
 """The optimiser's problem: a job, a goal, the decisions that are open, and the limits on resources."""
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -79,7 +80,9 @@ class Problem:
 
     A new chain may start behind each of the `breakable` links. A `fannable` stage is fanned out in order
     wherever it has several subtasks. A layout must fit the `slots`, the memory and each of the
-    `buffer_pools`, but those limits give way where the job as written needs more.
+    `buffer_pools`, but those limits give way where the job as written needs more. A bundle that is larger
+    than the job's own may take `bundle_seconds`. A job that `keeps_its_latency` gets larger bundles and
+    caches only if its records then wait no longer than as written.
     """
 
     workload: Workload
@@ -97,6 +100,8 @@ class Problem:
     usable_memory: float = 0.7
     buffer_pools: tuple[footprint.BufferPool, ...] = ()
     barrier_seconds: float = math.inf
+    bundle_seconds: float = math.inf
+    keeps_its_latency: bool = False
 
     @functools.cached_property
     def start(self) -> Layout:
@@ -187,6 +192,11 @@ class Problem:
         candidates = (each for choice in self._open_settings for each in choice.candidates)
         return list(dict.fromkeys(each.set_in(layout) for each in candidates)) or [layout]
 
+    def with_all_candidates(self, layout: Layout) -> list[Layout]:
+        """The layout under each combination of the settings' candidates, some of which pay only together."""
+        combinations = itertools.product(*(choice.candidates for choice in self._open_settings))
+        return [_with_all(layout, each) for each in combinations]
+
     def with_last_candidates(self, layout: Layout) -> Layout:
         """The layout under the last, least cautious candidate of each setting that has several."""
         return _with_all(layout, (choice.candidates[-1] for choice in self._open_settings))
@@ -220,6 +230,7 @@ class Problem:
         return (
             layout == self.with_parallelism(layout, self.parallelism_of(layout))
             and layout.slots <= self.most_slots
+            and self._ends_its_bundles_in_time(layout, prediction)
             and footprint.memory_share(workload, layout, prediction.started, self.hardware)
             <= self.most_memory
             and all(
@@ -227,6 +238,15 @@ class Problem:
                 for pool, most in self.most_buffers.items()
             )
         )
+
+    def _ends_its_bundles_in_time(self, layout: Layout, prediction: Prediction) -> bool:
+        """Under a backlog, each subtask fills its bundle, and the bottleneck has to work them all off."""
+        if layout.bundle_size <= self.as_written.bundle_size:
+            return True
+        stages = self.workload.stages
+        subtasks = max(count for count, stage in zip(layout.parallelism, stages, strict=True) if stage.python)
+        rate = prediction.throughput * min(stages[prediction.bottleneck[1]].inflow, 1)
+        return layout.bundle_size * subtasks <= self.bundle_seconds * rate
 
     def barrier_wait(self, layout: Layout, prediction: Prediction) -> float:
         """The seconds that a checkpoint's barrier waits behind full buffers, or 0 if that has no limit."""

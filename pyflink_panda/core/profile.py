@@ -19,6 +19,9 @@ class Basis(StrEnum):
 class Overheads:
     """What a record costs in some layouts only: to encode and decode it, and to fetch its key's state.
 
+    A pandas UDF takes `batch_seconds` for a batch besides its rows' time, and its cost holds that for the
+    job's own batches. `lossy_state` names a keyed state whose type changes a value that is not cached.
+
     For an operator that was timed in the JVM, `growth` is how many times dearer a record had become while its
     state grew, and `timed_within` the factor by which the cost may be off over the whole input.
     """
@@ -27,6 +30,8 @@ class Overheads:
     miss: Cost = field(default_factory=Cost)
     growth: float = 1.0
     timed_within: float = 0.0
+    batch_seconds: float = 0.0
+    lossy_state: str = ""
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,20 @@ class Effects:
 
 
 @dataclass(frozen=True)
+class Batching:
+    """How an operator's functions could tell the way in which PyFlink batches their records and state.
+
+    `looks_across_rows`: given a batch, their result for one row may hang on the rows beside it.
+    `follows_event_time`: they go by the watermark, which moves on only between bundles.
+    `why_caching_shows`: how their results could depend on what is cached of their keyed state, in words.
+    """
+
+    looks_across_rows: bool = False
+    follows_event_time: bool = False
+    why_caching_shows: str = ""
+
+
+@dataclass(frozen=True)
 class Traits:
     """The facts about one operator's functions.
 
@@ -125,7 +139,7 @@ class Traits:
     `state_by_type`: what is state for some types of values, and so counts until the pilot has seen those.
     `effects`: what they do besides giving results.
     `reads_subtask`: its index, or how many there are.
-    `looks_across_rows`: given a batch, their result for one row may hang on the rows beside it.
+    `batching`: how they could tell other batches, bundles or caches.
     `client_bound`: variables that they share with the script, which a worker process would not.
     `imported`: (module, dotted name) of the module and class variables that they read.
     `shared`: the variables that those are or hold, which matters if the pilot sees one change.
@@ -149,7 +163,7 @@ class Traits:
     shared: tuple[str, ...] = ()
     effects: Effects = field(default_factory=Effects)
     reads_subtask: bool = False
-    looks_across_rows: bool = False
+    batching: Batching = field(default_factory=Batching)
     emits_unpicklables: bool = False
     libraries: tuple[str, ...] = ()
     trivial: bool = False

@@ -10,6 +10,7 @@ from pyflink_panda.core.plan import Forecast, Gain, Plan, Row, SlotsPoint
 from pyflink_panda.core.problem import Problem
 from pyflink_panda.core.profile import Basis
 from pyflink_panda.explain.reasons import bottleneck_of, reason_for
+from pyflink_panda.explain.state_access import state_access_of
 from pyflink_panda.guard.flags import may_change_results
 from pyflink_panda.guard.limits import Limit, parallelism_groups
 from pyflink_panda.options.targets import stated_rate
@@ -42,7 +43,7 @@ def plan_of(
     """The plan for a solved problem, without its notes. With `guesses`, `outcome` must be the upper bound."""
     graph, prediction = context.graph, outcome.prediction
     group_of = {member: group for group in parallelism_groups(graph, limits) for member in group.members}
-    rows = []
+    rows, state_access = [], state_access_of(problem, outcome.layout)
     for at, operator in enumerate(graph.operators):
         if not operator.serves:
             stages = [graph.position(part.id) for part in graph.parts_of(operator.id)]
@@ -57,7 +58,13 @@ def plan_of(
                     load=None if guesses else load,
                     basis=context.profile[operator.id].basis,
                     reason=reason_for(
-                        operator, context, limits, group_of[operator.id], outcome, operator in guesses.costs
+                        operator,
+                        context,
+                        limits,
+                        group_of[operator.id],
+                        outcome,
+                        operator in guesses.costs,
+                        state_access.get(at, ""),
                     ),
                 )
             )

@@ -11,6 +11,7 @@ from pyflink_panda.core.outcome import Outcome
 from pyflink_panda.core.problem import Problem
 from pyflink_panda.core.profile import Basis, OperatorProfile
 from pyflink_panda.explain.in_order import SHARE_THAT_REACHES_A_CAP, limits_on_scaling_in_order
+from pyflink_panda.explain.state_access import is_mostly_state_access
 from pyflink_panda.guard.functions import takes_several_cores
 from pyflink_panda.guard.limits import Cap, Concern, Floor, Limit, ParallelismGroup, Pin, Tie, counted_for
 from pyflink_panda.levers.narrowing import why_not_narrowed
@@ -27,8 +28,9 @@ def reason_for(
     group: ParallelismGroup,
     outcome: Outcome,
     is_guessed: bool,
+    state_access: str = "",
 ) -> str:
-    """The text of the plan's `reason` column for one operator."""
+    """The text of the plan's `reason` column for one operator. `state_access` words that part of its cost."""
     graph, layout = context.graph, outcome.layout
     at = graph.position(operator.id)
     pins = [limit for limit in group.limits if isinstance(limit, Pin)]
@@ -38,9 +40,9 @@ def reason_for(
         own_load = (
             _cost(known.cost) if takes_several_cores(known.cost) and operator.function else _in_the_jvm(known)
         )
-        first = f"{own_load}; {first}" if own_load else first
+        first = "; ".join(filter(None, [own_load, state_access, first]))
     else:
-        first = _for_its_cost(operator, context, group, outcome, is_guessed)
+        first = _for_its_cost(operator, context, group, outcome, is_guessed, state_access)
     remarks = (remark for lever in LEVERS for remark in lever.remarks(graph, layout, at))
     held_by = limits_on_scaling_in_order(operator, context, limits, group, layout, already_given=first)
     return "; ".join([first, *remarks, *held_by])
@@ -52,7 +54,12 @@ def _scales_inside(operator: Operator, layout: Layout, at: int) -> bool:
 
 
 def _for_its_cost(
-    operator: Operator, context: PlanningContext, group: ParallelismGroup, outcome: Outcome, is_guessed: bool
+    operator: Operator,
+    context: PlanningContext,
+    group: ParallelismGroup,
+    outcome: Outcome,
+    is_guessed: bool,
+    state_access: str,
 ) -> str:
     graph = context.graph
     at = graph.position(operator.id)
@@ -63,6 +70,8 @@ def _for_its_cost(
         words = ["its cost is only guessed"]
     elif not cheap and (known.observed or known.basis is not Basis.MEASURED):
         words[0] += f" ({'observed' if known.observed else known.basis})"
+    if state_access and not is_guessed:
+        words = [state_access, *([] if cheap else words)]
     layout, parallelism = outcome.layout, outcome.layout.parallelism[at]
     scales_apart_from_its_group = _scales_inside(operator, layout, at) or at in layout.fanned_out
     caps = [
@@ -106,6 +115,8 @@ def _in_the_jvm(known: OperatorProfile) -> str:
     if not (known.overheads.timed_within and known.cost.wall_seconds):
         return ""
     text = f"its chain takes {units.duration(known.cost.wall_seconds)} a record in the JVM"
+    if known.keys and known.overheads.miss.wall_seconds:
+        text += f", and {units.duration(known.overheads.miss.wall_seconds)} more on a miss in its cache"
     if known.overheads.growth < _GROWTH_WORTH_TELLING:
         return text
     return f"{text}, {known.overheads.growth:.1f} times as much after {known.records:,} records as earlier"
@@ -128,16 +139,18 @@ def bottleneck_of(graph: LogicalGraph, problem: Problem, outcome: Outcome) -> st
     """The resource that limits the plan's throughput, and the operator that uses it most, in words."""
     resource, stage = outcome.prediction.bottleneck
     name, layout = graph.shown_as(graph.operators[stage].id).name, outcome.layout
+    user = f"the state access of {name}" if is_mostly_state_access(problem, layout, stage) else name
     if resource is Resource.CORES:
         cores = problem.hardware.for_slots(layout.parallelism[stage]).cores
-        return f"the {cores:.3g} cores, used most by {name}"
+        return f"the {cores:.3g} cores, used most by {user}"
     if resource is Resource.GIL:
         process = "the script" if layout.workers is Workers.LOOPBACK else "a worker"
-        return f"the GIL of {process}, held most by {name}"
+        return f"the GIL of {process}, held most by {user}"
     if graph.operators[stage].async_calls:
         return f"the capacity of {name}"
     if layout.threads_of(stage) > 1:
         return f"the {layout.copies_of(stage)} threads of {name}"
     is_limited = layout.slots == problem.slots and layout.parallelism[stage] == max(layout.parallelism)
     at_limit = f", at the limit of {units.counted(layout.slots, 'slot')}" if is_limited else ""
-    return f"the {units.counted(layout.parallelism[stage], 'subtask')} of {name}{at_limit}"
+    subtasks = units.counted(layout.parallelism[stage], "subtask")
+    return f"the {subtasks} of {name}{at_limit}" if user == name else f"{user}, in its {subtasks}{at_limit}"

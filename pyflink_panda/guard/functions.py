@@ -19,7 +19,7 @@ def state_of(context: PlanningContext, operator: Operator) -> tuple[str, ...]:
     """The variables that the function changes, as read from its code or as seen in the pilot."""
     if not operator.function or vouched_stateless(context, operator):
         return ()
-    across_rows = operator.gets_arbitrary_batches and operator.function.looks_across_rows
+    across_rows = operator.gets_arbitrary_batches and operator.function.batching.looks_across_rows
     shares = changes_a_shared_object(context.graph, operator)
     found = [
         *operator.function.state,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jax_model.workload import CostFactor, Layout, Stage, Workload
+from jax_model.workload import CostFactor, Layout, Workload
 from pyflink_panda.core import units
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LogicalGraph, Operator
@@ -71,7 +71,7 @@ class SettingLever(Lever):
         """Why another value could change this job's results. Then neither a new nor a saved plan sets one."""
         return ()
 
-    def cost_factor(self, operator: Operator, stage: Stage, candidate: Candidate) -> float:
+    def cost_factor(self, context: PlanningContext, operator: Operator, candidate: Candidate) -> float:
         """What the candidate multiplies the operator's cost for a record by, against the job as written.
 
         It stays 1 for a setting that the cost model prices itself.
@@ -86,7 +86,7 @@ class SettingLever(Lever):
         """The workload, in which each stage has the cost factors of this lever's candidates."""
         allowed, stages = self._allowed(context, workload), []
         for operator, stage in zip(context.graph.operators, workload.stages, strict=True):
-            factors = (CostFactor(each.fields, self.cost_factor(operator, stage, each)) for each in allowed)
+            factors = (CostFactor(each.fields, self.cost_factor(context, operator, each)) for each in allowed)
             stages.append(
                 replace(stage, cost_factors=(*stage.cost_factors, *(x for x in factors if x.factor != 1)))
             )

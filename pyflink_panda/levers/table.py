@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from jax_model.workload import Layout, Workload
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LayoutFields
-from pyflink_panda.levers.bundle_size import BUNDLE_SIZE, BundleSizeLever
+from pyflink_panda.levers.bundle_size import BATCH_SIZE, BUNDLE_SIZE, BundleSizeLever
 from pyflink_panda.levers.capacity import CapacityLever
 from pyflink_panda.levers.fan_out import FanOutLever
 from pyflink_panda.levers.flush_intervals import BUFFER_TIMEOUT, BUNDLE_TIME, FlushIntervalsLever
@@ -14,6 +14,13 @@ from pyflink_panda.levers.new_chains import NewChainsLever
 from pyflink_panda.levers.parallelism import ParallelismLever
 from pyflink_panda.levers.setting import SettingLever
 from pyflink_panda.levers.slot_sharing import SlotSharingLever
+from pyflink_panda.levers.state_caches import (
+    MAP_READ_CACHE,
+    MAP_WRITE_CACHE,
+    STATE_CACHE,
+    MapCachesLever,
+    StateCacheLever,
+)
 from pyflink_panda.levers.threads import ThreadsLever
 from pyflink_panda.levers.workers import WorkersLever
 
@@ -25,7 +32,9 @@ LEVERS: tuple[Lever, ...] = (
     NewChainsLever(),
     SlotSharingLever(),
     WorkersLever(),
-    BundleSizeLever(BUNDLE_SIZE),
+    StateCacheLever(STATE_CACHE),
+    MapCachesLever(MAP_READ_CACHE, MAP_WRITE_CACHE),
+    BundleSizeLever(BUNDLE_SIZE, BATCH_SIZE),
     FlushIntervalsLever(BUNDLE_TIME, BUFFER_TIMEOUT),
 )
 SETTINGS = tuple(each for lever in LEVERS if isinstance(lever, SettingLever) for each in lever.settings)

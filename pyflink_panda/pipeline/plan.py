@@ -19,6 +19,7 @@ from pyflink_panda.explain.guesses import guesses_in
 from pyflink_panda.explain.in_order import calls_at_the_capacity, calls_at_the_default_cap, unheeded_threads
 from pyflink_panda.explain.misses import missed_goals
 from pyflink_panda.explain.plan_building import curve_points, plan_of, safest_first
+from pyflink_panda.explain.state_access import held_caches
 from pyflink_panda.explain.unmeasured import unmeasured
 from pyflink_panda.explain.workers import kept_workers
 from pyflink_panda.guard.flags import may_change_results
@@ -99,6 +100,7 @@ def _notes(
         yield from advice.checkpoint_timeouts(planned, answers.get(what_ifs.unaligned), is_upper_bound)
     if tells_gains and not problem.goal.is_stated:
         yield from advice.more_slots(planned, answers[what_ifs.more_slots], is_upper_bound)
+    yield from held_caches(plan)
     yield from advice.hidden_udfs(context.graph)
     yield from kept_workers(context, limits)
     yield from unmeasured(context, plan.guesses)

@@ -54,9 +54,8 @@ def saved_plan_for(
         *(objection for lever in LEVERS for objection in lever.objections(context, limits, layout)),
     ]
     if objections:
-        raise TuningError(
-            f"{path.name} is not safe for this job: {'; '.join(objections)}. {_next_steps(broken)}"
-        )
+        causes = "; ".join(dict.fromkeys(objections))
+        raise TuningError(f"{path.name} is not safe for this job: {causes}. {_next_steps(broken)}")
     changes = ", ".join(change for lever in LEVERS for change in lever.changes(graph, layout))
     order = [f"the order is {OTHER_INTERLEAVING}"] if interleaved_otherwise(context, layout) else []
     warnings = (

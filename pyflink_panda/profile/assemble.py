@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import replace
 
-from jax_model.key_classes import classes_in
-from jax_model.workload import Cost, Keys
+from jax_model.key_classes import miss_share
+from jax_model.workload import Cost, Layout, StateUse
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.outputs import MAIN_OUTPUT
 from pyflink_panda.core.profile import Basis, OperatorProfile, Overheads, Profile
@@ -13,10 +13,11 @@ from pyflink_panda.core.traits import OTHER_ROWS
 from pyflink_panda.profile.assignments import unreachable_reason
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.jvm_costs import JvmCost, share_timed
-from pyflink_panda.worker.report import Report, StopCause
+from pyflink_panda.profile.keys import keys_of
+from pyflink_panda.worker.report import MeasuredCosts, Report, StopCause
 
-_HOT_KEYS = 32
-_UNKNOWN_KEYS = Keys(1000)
+_MOST_OF_A_BATCH = 0.95  # That is taken not to depend on its rows.
+_LEAST_MISSES = 0.05  # Of the records. The cost of fewer is lost in the noise.
 _UNCHECKED = ("variables that the pilot had no time to check",)
 _DISAGREED = ("something that makes its copies disagree",)
 
@@ -47,13 +48,15 @@ def assemble(
         if not (report and report.records and report.finished and not report.stopped):
             found = replace(found, state=tuple(dict.fromkeys([*found.state, *_state_by_type(operator)])))
         if report and not obstacle:
-            found = _measured(found, operator, report)
+            found = _measured(found, graph, operator, report)
         elif operator.function:
             found = replace(found, unmeasured_because=obstacle)
         if timed := (jvm_costs or {}).get(operator.id):
             found = _timed_in_the_jvm(found, timed, share_timed(graph, operator, jvm_costs or {}))
         if operator.keyed:
-            found = replace(found, keys=_keys(graph, operator, reports))
+            found = replace(found, keys=keys_of(graph, operator, reports))
+        if timed and timed.cached_keys:
+            found = _with_misses_apart(found, timed)
         profile[operator.id] = _hinted(found, operator)
     return profile
 
@@ -96,7 +99,9 @@ def _obstacle(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Rep
     return "" if own.finished else "the pilot ran out of time"
 
 
-def _measured(estimated: OperatorProfile, operator: Operator, report: Report) -> OperatorProfile:
+def _measured(
+    estimated: OperatorProfile, graph: LogicalGraph, operator: Operator, report: Report
+) -> OperatorProfile:
     selectivity = {tag: report.outputs.counts.get(tag, 0) / report.records for tag in estimated.selectivity}
     window, most_of_a_key = operator.window, max(report.keys.received, default=0)
     if window and (not report.outputs.counts or (window.counted and 0 < most_of_a_key < window.slide)):
@@ -108,16 +113,33 @@ def _measured(estimated: OperatorProfile, operator: Operator, report: Report) ->
             selectivity=selectivity,
             output_bytes=report.outputs.record_bytes or estimated.output_bytes,
         )
+    cost, batch_seconds = _in_the_jobs_batches(report.costs, graph.as_written)
     return replace(
         estimated,
         basis=Basis.MEASURED,
-        cost=Cost(report.costs.wall_seconds, report.costs.cpu_seconds, report.costs.gil_seconds),
+        cost=cost,
         selectivity=selectivity,
         output_bytes=report.outputs.record_bytes or estimated.output_bytes,
         setup_seconds=report.costs.setup_seconds,
         memory_bytes=report.costs.memory_bytes,
-        overheads=Overheads(report.outputs.coding_seconds, Cost(*report.costs.miss_seconds)),
+        overheads=Overheads(
+            report.outputs.coding_seconds,
+            Cost(*report.costs.miss_seconds),
+            batch_seconds=batch_seconds,
+            lossy_state=report.state.lossy_state if report.state else "",
+        ),
     )
+
+
+def _in_the_jobs_batches(costs: MeasuredCosts, written: Layout) -> tuple[Cost, float]:
+    """A record's cost, and that of a pandas UDF's batch. The job's batches are larger than the pilot's."""
+    cost = Cost(costs.wall_seconds, costs.cpu_seconds, costs.gil_seconds)
+    if not (
+        batch_seconds := min(costs.batch_seconds, _MOST_OF_A_BATCH * cost.wall_seconds * costs.batch_rows)
+    ):
+        return cost, 0
+    more_calls = 1 / max(min(written.bundle_size, written.batch_size), 1) - 1 / costs.batch_rows
+    return cost * (1 + more_calls * batch_seconds / cost.wall_seconds), batch_seconds
 
 
 def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, share: float) -> OperatorProfile:
@@ -132,26 +154,16 @@ def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, share: float) ->
     )
 
 
-def _keys(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Report]) -> Keys:
-    seen = [
-        reports[edge.upstream].keys.selected for edge in graph.inputs(operator.id) if edge.upstream in reports
-    ]
-    own = reports.get(operator.id, Report(operator.id))
-    counts = max(seen, key=sum, default=()) or own.keys.received  # A tap tells keys only by their hashes.
-    return replace(keys_from(counts), group_counts=own.keys.by_group) if counts else _UNKNOWN_KEYS
-
-
-def keys_from(counts: tuple[int, ...]) -> Keys:
-    """Estimates a key distribution from the counts of a sample's keys, in descending order."""
-    distinct = _distinct_keys(counts)
-    hot = [count for count in counts[:_HOT_KEYS] if count > 1 or distinct == len(counts)]
-    return Keys(distinct, tuple(count / sum(counts) for count in hot), classes=classes_in(counts, distinct))
-
-
-def _distinct_keys(counts: tuple[int, ...]) -> int:
-    """Chao's estimate: keys seen once or twice tell how many were not seen at all."""
-    once, twice = counts.count(1), counts.count(2)
-    return len(counts) + once * (once - 1) // (2 * (twice + 1))
+def _with_misses_apart(known: OperatorProfile, timed: JvmCost) -> OperatorProfile:
+    """Parts the cost of an operator with a cache of its own, which misses less in more subtasks."""
+    if not (known.keys and (misses := miss_share(known.keys, timed.cached_keys)) >= _LEAST_MISSES):
+        return known
+    return replace(
+        known,
+        cost=timed.cost * timed.share_without_misses,
+        keys=replace(known.keys, state=StateUse(cached_keys=timed.cached_keys)),
+        overheads=replace(known.overheads, miss=timed.cost * ((1 - timed.share_without_misses) / misses)),
+    )
 
 
 def _hinted(found: OperatorProfile, operator: Operator) -> OperatorProfile:
@@ -165,8 +177,6 @@ def _hinted(found: OperatorProfile, operator: Operator) -> OperatorProfile:
         found = replace(found, basis=Basis.HINTED, cost=computing + Cost(waiting))
     if hints.selectivity is not None:
         found = replace(found, selectivity={**found.selectivity, MAIN_OUTPUT: hints.selectivity})
-    if hints.keys is not None and operator.keyed:
-        found = replace(found, keys=Keys(hints.keys))
     if hints.memory is not None:
         found = replace(found, memory_bytes=hints.memory)
     return found

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from jax_model.workload import Cost
@@ -40,13 +41,16 @@ class JvmCost:
     """What a warm JVM spends on an operator's input record, after so many `records`.
 
     A chain's time is that of its first operator. `growth` is how many times dearer a record had become since
-    the cheapest period, while the state grew.
+    the cheapest period, while the state grew. An operator with a cache for so many `cached_keys` took
+    `share_without_misses` of its cost when it had room for all.
     """
 
     cost: Cost
     selectivity: float
     records: int
     growth: float
+    cached_keys: float = 0.0
+    share_without_misses: float = 1.0
 
     def within(self, share: float) -> float:
         """The factor by which the cost may be off, if the timing saw this share of what fills the state.
@@ -76,7 +80,16 @@ def operators_to_time(graph: LogicalGraph, options: Options) -> list[Operator]:
     return list(timed.values()) if has_enough and matters else []
 
 
-def costs_from(graph: LogicalGraph, readings: Sequence[JvmReading]) -> dict[str, JvmCost]:
+def twin_of(operator_id: str) -> str:
+    """The id, in the readings, of the operator's twin whose cache has room for every key."""
+    return f"{operator_id} without misses"
+
+
+def costs_from(
+    graph: LogicalGraph,
+    readings: Sequence[JvmReading],
+    cached_keys: Mapping[str, float] = MappingProxyType({}),
+) -> dict[str, JvmCost]:
     """The cost of each operator whose chain got records enough."""
     chains: dict[frozenset[str], list[Operator]] = {}
     for operator in graph.operators:
@@ -94,6 +107,12 @@ def costs_from(graph: LogicalGraph, readings: Sequence[JvmReading]) -> dict[str,
                 selectivity = final.records_out / max(records, 1)
                 costs[operator.id] = JvmCost(
                     last if is_head else Cost(), selectivity, records, growth if is_head else 1
+                )
+            twins = [each.operators[twin_of(head.id)] for each in busy if twin_of(head.id) in each.operators]
+            if without_misses := _costs_by_period(head, twins):
+                share = min(without_misses[-1].cpu_seconds / periods[-1].cpu_seconds, 1)
+                costs[head.id] = replace(
+                    costs[head.id], cached_keys=cached_keys[head.id], share_without_misses=share
                 )
     for sink in (op for op in graph.operators if op.sink_class and op.writes_to is WritesTo.NOWHERE):
         if all(edge.upstream in costs for edge in graph.inputs(sink.id)):  # The timing had the like of it.

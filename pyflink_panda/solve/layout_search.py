@@ -51,6 +51,7 @@ class LayoutSearch:
         ]
         narrowest = dict.fromkeys(problem.uniform(each, 1) for each in uniform)
         uniform += [each for layout in narrowest for each in problem.with_each_thread_count(layout)]
+        uniform += [] if problem.is_large else problem.with_all_candidates(problem.start)
         uniform = list(dict.fromkeys([*uniform, *map(problem.with_most_threads, uniform)]))
         everywhere = range(len(problem.workload.stages))
         self._add([problem.start, *uniform, *(problem.with_new_chains(each, everywhere) for each in uniform)])

@@ -14,14 +14,15 @@ _CHEAP_SHARES = (0.01, 0.1)  # Of the costliest choice's time.
 
 def neighbours(problem: Problem, layout: Layout) -> Iterator[Layout]:
     """The layouts that differ from this one in a setting, a group, a chain, threads or a few parallelisms."""
-    yield from problem.with_each_candidate(layout)
+    is_small = len(problem.choices) <= _MOST_CHOICES
+    yield from problem.with_all_candidates(layout) if is_small else problem.with_each_candidate(layout)
     yield from (
         problem.with_own_groups(layout, problem.in_own_groups(layout) ^ {each}) for each in problem.separables
     )
     yield from _shifted(problem, layout)
     if len(problem.threads) <= _MOST_CHOICES:
         yield from _with_other_threads(problem, layout)
-    if len(problem.choices) <= _MOST_CHOICES:
+    if is_small:
         yield from _runs_levelled(problem, layout)
         heads = set(layout.new_chains)
         yield from (problem.with_new_chains(layout, heads ^ {link.downstream}) for link in problem.breakable)

@@ -45,6 +45,7 @@ def build_problem(context: PlanningContext, limits: Sequence[Limit], host: Host,
         goal=_goal(context),
         buffer_pools=_buffer_pools(context),
         barrier_seconds=longest_barrier_wait(graph),
+        keeps_its_latency=not (graph.is_bounded or context.options.latency),
     )
     for lever in LEVERS:
         problem = lever.offer(problem, context, limits)

@@ -9,7 +9,7 @@ from pyflink_panda.core.problem import Problem
 
 # Bundles and buffers that fill at the full rate wait for their timers at a lower one.
 _LOW_RATE_SHARE = 1e-3
-_BARRIER_WAIT_TOLERANCE = 1.05
+_BARRIER_WAIT_TOLERANCE, _LATENCY_TOLERANCE = 1.05, 1.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +59,36 @@ class Scores:
         latencies: Sequence[Estimate | None] = [None] * len(new)
         if goal.latency:
             latencies = [each for each, _ in self.worst_latencies(new, list(map(self.rate_for, predictions)))]
+        delaying = self._delaying(new)
         for layout, prediction, latency in zip(new, predictions, latencies, strict=True):
             seconds = problem.seconds(layout, prediction)
             cost = goal.shortfall(prediction, latency) if goal.is_stated else seconds
             is_allowed = (
-                problem.allows(layout, prediction)
+                layout not in delaying
+                and problem.allows(layout, prediction)
                 and problem.barrier_wait(layout, prediction) <= self._most_barrier_seconds
             )
             self._known[layout] = Score(layout, prediction, latency, seconds, cost, is_allowed)
+
+    def _delaying(self, layouts: Sequence[Layout]) -> set[Layout]:
+        """Those with larger bundles or caches whose latency is longer than as written, at one load."""
+        problem, written = self._problem, self._problem.as_written
+        enlarged = [
+            x for x in layouts if x.bundle_size > written.bundle_size or x.cache_size > written.cache_size
+        ]
+        if not (problem.keeps_its_latency and enlarged):
+            return set()
+        found = set()
+        for share in (_LOW_RATE_SHARE, problem.goal.utilization / 2, problem.goal.utilization):
+            rates = [share * self.as_written.throughput] * (len(enlarged) + 1)
+            own, *others = self._model.analytical.latencies(
+                problem.workload, [written, *enlarged], problem.hardware, rates
+            )
+            most_seconds = _LATENCY_TOLERANCE * own.value
+            found |= {
+                each for each, latency in zip(enlarged, others, strict=True) if latency.value > most_seconds
+            }
+        return found
 
     def rate_for(self, prediction: Prediction) -> float:
         """The source rate at which a layout's loads and latency are reported.

@@ -25,6 +25,12 @@ class BatchSample:
             each.iloc[:_ROWS].reset_index(drop=True).copy() if _has_rows(each) else each for each in arguments
         ]
         self._size = next((len(each) for each in self._arguments if _has_rows(each)), 0)
+        self._row_seconds: list[float] = []
+
+    @property
+    def seconds_for_one_row(self) -> float:
+        """The least time that the UDF took for a row alone, which any batch costs. 0 if it got none."""
+        return min(self._row_seconds, default=0)
 
     def suits_the_code(self, methods: Sequence[Evaluate]) -> bool:
         """Whether the UDF's code still reads as row by row, now that the kinds of its arguments are known."""
@@ -49,9 +55,15 @@ class BatchSample:
     def _comparisons(self, evaluate: Evaluate, is_live: bool) -> Iterator[bool]:
         whole = self._results(evaluate)
 
+        def timed(*arguments: Any) -> Any:
+            start, result = time.perf_counter(), evaluate(*arguments)
+            self._row_seconds.append(time.perf_counter() - start)
+            return result
+
         def agrees_on(rows: slice) -> bool:
+            is_one_row = len(whole[rows]) == 1
             try:
-                return _are_alike(whole[rows], self._only(rows)._results(evaluate))
+                return _are_alike(whole[rows], self._only(rows)._results(timed if is_one_row else evaluate))
             except Exception:  # These rows did not fail beside the others.
                 return False
 

@@ -7,7 +7,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
 
 from pyflink_panda.analysis.code.digest import digest
 from pyflink_panda.core.concurrency import RampEnd, ServiceLimit, mostly_waits
@@ -15,17 +16,25 @@ from pyflink_panda.worker.acts import WRITE_A_FILE
 from pyflink_panda.worker.bench import Bench
 from pyflink_panda.worker.comparison import CopyComparison, NotedCall
 from pyflink_panda.worker.ramp import Ramp, RampTerms
-from pyflink_panda.worker.report import Assignment, Behaviour, MeasuredCosts, Report
+from pyflink_panda.worker.report import Assignment, Behaviour, MeasuredCosts, Report, StateCounts
 from pyflink_panda.worker.runner import LONGEST_CALL_SECONDS, LONGEST_SETUP_SECONDS, GuardedRunner
 from pyflink_panda.worker.state_checks import StateChecks, UserMethods
 from pyflink_panda.worker.tally import OutputTally, RecordFormat
-from pyflink_panda.worker.timing import Timing, slowdown_in_order
+from pyflink_panda.worker.timing import TimeInState, Timing, slowdown_in_order
 from pyflink_panda.worker.usage import ResourceUsage
 
 T = TypeVar("T")
 
 _MOST_OUTPUTS = 10_000
 _BUDGETS_FOR_A_RAMP = 8
+
+
+class StateWatcher(Protocol):
+    """Watches how a keyed function uses Flink's state."""
+
+    def watching(self, key: str | None) -> AbstractContextManager[TimeInState]: ...
+
+    def counts(self) -> StateCounts | None: ...
 
 
 class Probe:
@@ -45,6 +54,8 @@ class Probe:
         self._has_dropped = self._acts_on_import = self._finished = self._is_starting = False
         self._is_ramp_due, self._is_service_failing = assignment.most_calls_at_once > 1, False
         self._service: ServiceLimit | None = None
+        self.state_watcher: StateWatcher | None = None
+        self.batch_seconds = 0.0  # What its pandas UDFs take together for a batch of one row.
         self._reporting = threading.Lock()
         bench.probes[assignment.operator_id] = self
 
@@ -163,9 +174,15 @@ class Probe:
             return results
         with self._in_turn(LONGEST_CALL_SECONDS) if self._records or not records else self._starting():
             unchanged = noted and noted.comparison.copy_of(noted.call)
-            watch = self._timing.watch_for(records > 0, None if key is None else digest(key))
-            with self._usage.in_a_call(), watch.timing(self._bench.gil, max(records, 1)):
+            key_digest = None if key is None else digest(key)
+            watch = self._timing.watch_for(records > 0, key_digest)
+            with (
+                self._watching_state(key_digest) as in_state,
+                self._usage.in_a_call(),
+                watch.timing(self._bench.gil, max(records, 1)),
+            ):
                 results = self._despite_the_ramp(step)
+            watch.leave_out(in_state.wall_seconds, in_state.cpu_seconds)
             self._records += records
             if noted:
                 self._comparisons[noted.comparison] = None
@@ -177,6 +194,11 @@ class Probe:
         if noted and noted.comparison.is_full:
             self._compare([noted.comparison])
         return results
+
+    def _watching_state(self, key: str | None) -> AbstractContextManager[TimeInState]:
+        return (
+            self.state_watcher.watching(key) if self.state_watcher else contextlib.nullcontext(TimeInState())
+        )
 
     def _despite_the_ramp(self, step: Callable[[], list[Any]]) -> list[Any]:
         """Runs a step. If the ramp has met errors, a later one may be of a quota that it used up."""
@@ -256,9 +278,12 @@ class Probe:
                 setup_seconds=self._setup_seconds,
                 memory_bytes=self._usage.memory_bytes,
                 speed=self._bench.speedometer.speed(),
+                batch_seconds=self.batch_seconds,
+                batch_rows=self._timing.records_in_a_call,
             ),
             outputs=self._tally.statistics(),
             keys=self._tally.key_counts(),
+            state=self.state_watcher.counts() if self.state_watcher and self._finished else None,
             behaviour=Behaviour(
                 state=tuple(dict.fromkeys(self._checks.state)),
                 copies_differ=verdict.copies_differ,

@@ -79,8 +79,9 @@ class Assignment:
 class MeasuredCosts:
     """The time and memory that a function took. The first three times are for each input record.
 
-    `miss_seconds` is what fetching a key's state adds to each of the three. `speed` is the core's, between
-    the calls.
+    They leave out round trips for state, and `miss_seconds` is what a key's first record adds besides those.
+    A pandas UDF got `batch_rows` at once, and took `batch_seconds` for a batch of one. `speed` is the core's,
+    between the calls.
     """
 
     wall_seconds: float = 0.0
@@ -90,6 +91,8 @@ class MeasuredCosts:
     setup_seconds: float = 0.0
     memory_bytes: float = 0.0
     speed: float | None = None
+    batch_seconds: float = 0.0
+    batch_rows: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,28 @@ class KeyCounts:
     selected: tuple[int, ...] = ()
     received: tuple[int, ...] = ()
     by_group: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class StateCounts:
+    """How a keyed function used Flink's state, for each record or key. The names are as in `StateUse`.
+
+    A key's state has `bytes` after its first record, and `growth_bytes` more after each further one.
+    `map_entry_counts` are how often each entry of map state was looked up, in descending order.
+    `lossy_state` names a state whose type would change a value that was put into it.
+    """
+
+    entries: int
+    bytes: float
+    growth_bytes: float = 0.0
+    writes: float = 1.0
+    fetches_on_a_miss: float = 1.0
+    fetches: float = 0.0
+    stores: float = 0.0
+    map_lookups: float = 0.0
+    map_entry_counts: tuple[int, ...] = ()
+    map_entry_bytes: float = 0.0
+    lossy_state: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,6 +184,7 @@ class Report:
     costs: MeasuredCosts = field(default_factory=MeasuredCosts)
     outputs: OutputStatistics = field(default_factory=OutputStatistics)
     keys: KeyCounts = field(default_factory=KeyCounts)
+    state: StateCounts | None = None
     behaviour: Behaviour = field(default_factory=Behaviour)
     inputs_read: InputsRead = field(default_factory=InputsRead)
     service: ServiceLimit | None = None

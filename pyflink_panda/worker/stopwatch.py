@@ -83,6 +83,7 @@ class Stopwatch:
     longest_seconds: float = 0.0
     calls: int = 0
     _thread_seconds: float = 0.0
+    _last_thread_seconds: float = 0.0
     _process_seconds: float = 0.0
     _free_seconds: float = 0.0
     _watched_seconds: float = 0.0
@@ -99,7 +100,7 @@ class Stopwatch:
         self._watched_seconds += (
             max(elapsed - (gil.blind_seconds - blind), 0) if gil.free_seconds > free else elapsed
         )
-        self._thread_seconds += thread
+        self._thread_seconds, self._last_thread_seconds = self._thread_seconds + thread, thread
         self.calls += records
         self.elapsed_seconds += elapsed
         self.longest_seconds = max(self.longest_seconds, elapsed)
@@ -107,6 +108,17 @@ class Stopwatch:
         queued = RunQueue.seconds() - queued
         self.call_seconds.append(max(min(elapsed, time.perf_counter() - entered - queued), thread))
         self.wall_seconds += self.call_seconds[-1]
+
+    def leave_out(self, wall_seconds: float, cpu_seconds: float) -> None:
+        """Takes a part out of the last call. Off the CPU, that part did not hold the GIL."""
+        if not wall_seconds:
+            return
+        wall_seconds = min(wall_seconds, self.call_seconds[-1] - (self._last_thread_seconds - cpu_seconds))
+        self.call_seconds[-1] -= wall_seconds
+        self.wall_seconds -= wall_seconds
+        self._thread_seconds -= cpu_seconds
+        self._watched_seconds = max(self._watched_seconds - wall_seconds, 0)
+        self._free_seconds = max(self._free_seconds - (wall_seconds - cpu_seconds), 0)
 
     @property
     def cpu_seconds(self) -> float:

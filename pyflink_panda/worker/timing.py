@@ -2,18 +2,27 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pyflink_panda.worker.stopwatch import Stopwatch
 
 Times = tuple[float, float, float]  # Wall, CPU and GIL seconds.
-_ENOUGH_CALLS, _ROUNDS = 10, 50
+ENOUGH_CALLS, _ROUNDS = 10, 50
 _LONGEST_STALL_SECONDS = 0.5
+
+
+@dataclass
+class TimeInState:
+    """What one call spent on round trips to the JVM for keyed state."""
+
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
 
 
 class Timing:
     """The times of one function's calls. Those that are dearer than they will be later are kept apart.
 
-    The first loads what the function loads lazily. The first of each key fetches its state from the JVM.
+    The first loads what the function loads lazily. The first of each key decodes its state.
     """
 
     def __init__(self) -> None:
@@ -53,9 +62,14 @@ class Timing:
 
     @property
     def per_miss(self) -> Times:
-        """What a record costs besides, if its key's state has to be fetched."""
+        """What a record costs besides, if its key's state is not cached. That leaves out the round trips."""
         is_known = self._tells_keys_apart and self._new_key.calls
         return _sum(_mean([self._new_key]), _mean([self._usual]), -1) if is_known else (0, 0, 0)
+
+    @property
+    def records_in_a_call(self) -> float:
+        watch = self._usual if self._usual.calls else self._first
+        return watch.calls / max(len(watch.call_seconds), 1)
 
     @property
     def warm_up_seconds(self) -> float:
@@ -63,12 +77,12 @@ class Timing:
 
     @property
     def _tells_keys_apart(self) -> bool:
-        return self._usual.calls >= _ENOUGH_CALLS
+        return self._usual.calls >= ENOUGH_CALLS
 
 
 def slowdown_in_order(call_seconds: Sequence[float], capacity: int) -> float:
     """How much longer a call holds its place than it takes, if so many are under way and leave in order."""
-    if capacity == 1 or len(call_seconds) < _ENOUGH_CALLS or not any(call_seconds):
+    if capacity == 1 or len(call_seconds) < ENOUGH_CALLS or not any(call_seconds):
         return 1
     drawn = random.Random(0).choices(call_seconds, k=_ROUNDS * capacity)
     left = [0.0] * capacity

@@ -2,6 +2,7 @@
 
 import gzip
 
+import pandas as pd
 import pytest
 import sql
 from harness import environment, numbers
@@ -15,10 +16,12 @@ from stages import profiles_by_name
 
 from pyflink_panda.core.profile import Basis
 from pyflink_panda.flink.capture.job import capture
+from pyflink_panda.flink.connectors.file_sizes import count_parquet_rows
 from pyflink_panda.flink.jvm.generation import environment_around
-from pyflink_panda.flink.jvm.java import get_field
+from pyflink_panda.flink.jvm.java import flink_class, get_field
 from pyflink_panda.flink.pilot.environment import local_environment, sample_of
-from pyflink_panda.profile.samples.runs import RUN_RECORDS, SAMPLE_BYTES, SAMPLE_RECORDS
+from pyflink_panda.flink.runtime.collected import first_records
+from pyflink_panda.profile.samples.runs import RUN_RECORDS, SAMPLE_BYTES, SAMPLE_RECORDS, runs_among
 
 RECORDS = 40_000
 
@@ -89,6 +92,31 @@ def test_a_table_is_sampled_through_its_format(tmp_path, file_format):
     tables.execute_sql("CREATE TABLE nowhere (n BIGINT) WITH ('connector' = 'blackhole')")
     found = numbers_in(sampled(table_job(tables, "INSERT INTO nowhere SELECT n FROM given"), is_spread=True))
     assert (len(set(found)), {number // 10_000 for number in found}) == (SAMPLE_RECORDS, {1, 2, 3, 4})
+
+
+@pytest.mark.parametrize("source", ["data frame", "datagen"])
+def test_a_source_that_cannot_seek_is_read_through_for_its_runs(source):
+    tables = sql.table_environment()
+    if source == "datagen":
+        sequence = f"'fields.n.kind' = 'sequence', 'fields.n.start' = '0', 'fields.n.end' = '{RECORDS - 1}'"
+        tables.execute_sql(f"CREATE TABLE given (n BIGINT) WITH ('connector' = 'datagen', {sequence})")
+    else:
+        tables.create_temporary_view("given", tables.from_pandas(pd.DataFrame({"n": range(RECORDS)})))
+    tables.execute_sql("CREATE TABLE nowhere (n BIGINT) WITH ('connector' = 'blackhole')")
+    captured = table_job(tables, "INSERT INTO nowhere SELECT n FROM given")
+    java = local_environment(captured)
+    stand_in = sample_of(captured, captured.graph.sources[0], environment_around(java), is_spread=True)
+    rows = first_records(
+        flink_class("streaming.api.datastream.DataStream")(java, stand_in), "sample", RECORDS
+    )
+    found = [rows.get(at).getLong(0) for at in range(rows.size())]
+    assert found == [number for run in runs_among(RECORDS, is_spread=True) for number in run]
+
+
+def test_the_rows_of_parquet_files_are_counted(tmp_path):
+    for name, rows in (("a", 300), ("b", 5000)):
+        pd.DataFrame({"n": range(rows)}).to_parquet(tmp_path / name)
+    assert count_parquet_rows(sorted(tmp_path.iterdir())) == 5300
 
 
 def test_large_records_are_limited_by_their_bytes_and_are_measured(env, tmp_path):

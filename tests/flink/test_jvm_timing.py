@@ -36,6 +36,21 @@ def test_an_aggregate_is_timed_on_more_records_than_a_sample_has_and_no_sink_run
     assert "+I" not in capfd.readouterr().out
 
 
+@pytest.mark.long
+def test_a_top_n_is_timed_with_and_without_misses_in_its_cache():
+    tables = sql.table_environment(
+        {"table.exec.rank.topn-cache-size": "900", "state.backend.type": "rocksdb"}
+    )
+    tables.execute_sql(ORDERS.replace("50000", "3000"))
+    tables.execute_sql("CREATE TABLE best (k INT, v INT) WITH ('connector' = 'blackhole')")
+    ranked = "SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY v DESC) AS place FROM orders"
+    rank = profiles_by_name(
+        table_job(tables, f"INSERT INTO best SELECT k, v FROM ({ranked}) WHERE place <= 3")
+    )["Rank"]
+    assert rank.keys.state.cached_keys == 300
+    assert rank.overheads.miss.cpu_seconds > 0
+
+
 def test_the_timing_takes_the_state_backend_and_none_of_its_folders(tmp_path):
     backend = {"state.backend.type": "rocksdb", "state.backend.rocksdb.thread.num": "3"}
     folders = dict.fromkeys(

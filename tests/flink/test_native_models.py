@@ -90,4 +90,6 @@ def test_each_library_is_measured_in_a_pandas_udf_and_may_be_copied(tmp_path, sc
     assert {name: (of[name].unmeasured_because, of[name].state) for name in LIBRARIES} == dict.fromkeys(
         LIBRARIES, ("", ())
     )
-    assert [op.name for op in captured.graph.operators if op.function and op.function.looks_across_rows] == []
+    assert [
+        op.name for op in captured.graph.operators if op.function and op.function.batching.looks_across_rows
+    ] == []

@@ -79,14 +79,20 @@ def unaligned(graph):
 def report(name, wall=5e-6, cpu=None, gil=None, stopped=None, crashed=False, **fields):
     """`stopped` describes an effect, or the error if it `crashed`. Each field goes to its part."""
     cpu = wall if cpu is None else cpu
-    costs = MeasuredCosts(wall, cpu, cpu if gil is None else gil, memory_bytes=fields.pop("memory_bytes", 0))
+    besides = {
+        name: fields.pop(name) for name in ("memory_bytes", "batch_seconds", "batch_rows") if name in fields
+    }
+    costs = MeasuredCosts(wall, cpu, cpu if gil is None else gil, **besides)
     outputs = OutputStatistics(
         fields.pop("outputs", {"": 100}), fields.pop("output_bytes", 0), encodes=fields.pop("encodes", True)
     )
     keys = KeyCounts(fields.pop("key_counts", ()), fields.pop("input_key_counts", ()))
     records, finished = fields.pop("records", 100), fields.pop("finished", True)
+    counted = fields.pop("state_counts", None)
     stop = stopped and Stop(StopCause.ERROR if crashed else StopCause.EFFECT, stopped)
-    return Report(name, records, costs, outputs, keys, Behaviour(**fields), stopped=stop, finished=finished)
+    return Report(
+        name, records, costs, outputs, keys, counted, Behaviour(**fields), stopped=stop, finished=finished
+    )
 
 
 def context(graph, *reports, piloted=True, **options):

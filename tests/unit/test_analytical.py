@@ -29,7 +29,7 @@ from jax_model.workload import (
     Workload,
     propagate_inflows,
 )
-from pyflink_panda.profile.assemble import keys_from
+from pyflink_panda.profile.keys import keys_from
 
 MODEL = AnalyticalModel()
 CORES = HOST.cores * MODEL.weights.constants["usable_cores"]
@@ -136,7 +136,7 @@ def test_a_sample_tells_the_keys_of_a_bundle_and_the_misses_of_a_cache(exponent)
     keys = keys_from(tuple(count for _, count in Counter(stream[:2000]).most_common()))
     cached = functools.lru_cache(1000)(str)
     list(map(cached, stream))
-    assert miss_share(keys, 1) == pytest.approx(cached.cache_info().misses / len(stream), abs=0.1)
+    assert miss_share(keys, 1000) == pytest.approx(cached.cache_info().misses / len(stream), abs=0.1)
     assert distinct_among(class_table(keys), np.array(1000)) == pytest.approx(
         len(set(stream[-1000:])), rel=0.1
     )

@@ -12,7 +12,7 @@ from row_cases import SAFE, UNSAFE
 from test_guard import free
 
 from pyflink_panda.core.graph import Checkpoints, Udfs
-from pyflink_panda.core.traits import Traits
+from pyflink_panda.core.traits import Batching, Traits
 from pyflink_panda.guard.batches import batch_dependents
 from pyflink_panda.levers.bundle_size import BUNDLE_SIZE, BundleSizeLever
 from pyflink_panda.levers.flush_intervals import BUFFER_TIMEOUT, BUNDLE_TIME, FlushIntervalsLever
@@ -103,7 +103,10 @@ def test_results_that_differ_anyway_pass():
 
 def job(is_vouched, **options):
     udf = function(
-        "udf", traits=Traits(looks_across_rows=True), udfs=Udfs(batched=True), hints={"stateless": is_vouched}
+        "udf",
+        traits=Traits(batching=Batching(looks_across_rows=True)),
+        udfs=Udfs(batched=True),
+        hints={"stateless": is_vouched},
     )
     return context(line(source(), function("before"), udf, function("after"), discard()), **options)
 

@@ -22,7 +22,7 @@ from graphs import (
 from jax_model.workload import Kind, Partitioning, Workers
 from pyflink_panda.core.graph import Checkpoints, Operator, Relation, Udfs
 from pyflink_panda.core.source import Source
-from pyflink_panda.core.traits import Access, Effects, HazardKind, ThreadHazard, Traits
+from pyflink_panda.core.traits import Access, Batching, Effects, HazardKind, ThreadHazard, Traits
 from pyflink_panda.explain.summary import summary
 from pyflink_panda.guard.overrides import overrides_of
 from pyflink_panda.guard.rules import limits_of
@@ -192,7 +192,9 @@ def test_where_it_cannot_hold_the_plan_says_why(known, reason):
 
 
 def test_a_ban_on_a_fan_out_does_not_hide_the_flag_that_would_end_it():
-    across_rows = function("rank", traits=Traits(looks_across_rows=True), udfs=Udfs(batched=True))
+    across_rows = function(
+        "rank", traits=Traits(batching=Batching(looks_across_rows=True)), udfs=Udfs(batched=True)
+    )
     known = context(line(source(), function("score"), across_rows, sink()), COMPUTES, slots=4)
     assert fannable(known) == {}
     assert ("--panda-hint rank.stateless=true",) in [x.flags for x in overrides_of(known, limits_of(known))]

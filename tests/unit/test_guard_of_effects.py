@@ -6,7 +6,7 @@ from test_guard import free
 
 from pyflink_panda.core.graph import Udfs
 from pyflink_panda.core.hints import Hints
-from pyflink_panda.core.traits import CURRENT_KEY, Access, Effects, Traits
+from pyflink_panda.core.traits import CURRENT_KEY, Access, Batching, Effects, Traits
 from pyflink_panda.guard.limits import Tie
 from pyflink_panda.guard.order import order_into_overwrites
 from pyflink_panda.guard.rules import limits_of
@@ -103,7 +103,9 @@ def test_a_function_that_looks_across_rows_stays_only_if_it_gets_batches():
     def job(batched):
         return line(
             source(),
-            function("a", traits=Traits(looks_across_rows=True), udfs=Udfs(batched=batched)),
+            function(
+                "a", traits=Traits(batching=Batching(looks_across_rows=True)), udfs=Udfs(batched=batched)
+            ),
             discard(),
         )
 

@@ -20,28 +20,29 @@ from pyflink_panda.live.manifest_building import manifest_of
 from pyflink_panda.trial.subgraph import Subgraph
 from pyflink_panda.trial.surrogate import surrogate_after
 
-CACHE = Setting("lookup.cache-size", field="cache_size", saved_as="cache_size", label="Cache")
+CACHE = Setting("lookup.cache-size", field="lookup_cache_size", saved_as="lookup_cache_size", label="Cache")
 USERS = ["levers.table", "solve.problem_building", "explain.summary"]
 USERS += ["planfile.writing", "planfile.reading", "planfile.checking"]
 
 
 @dataclass(frozen=True)
 class LayoutWithACache(Layout):
-    cache_size: int = 1000
+    lookup_cache_size: int = 1000
 
 
 class CacheLever(SettingLever):
     """A cache of 5,000 halves the time of a function that waits, and a larger one brings no more."""
 
     def candidates(self, context, workload):
-        sizes = (context.graph.as_written.cache_size, 5000, 50_000)
+        sizes = (context.graph.as_written.lookup_cache_size, 5000, 50_000)
         return [Candidate(((CACHE.field, size),)) for size in sizes]
 
     def risks(self, context):
         return ["entries could expire unseen"] if context.graph.batch else []
 
-    def cost_factor(self, operator, stage, candidate):
-        waits = stage.cost.cpu_seconds < stage.cost.wall_seconds
+    def cost_factor(self, context, operator, candidate):
+        cost = context.profile[operator.id].cost
+        waits = cost.cpu_seconds < cost.wall_seconds
         return 0.5 if waits and dict(candidate.fields)[CACHE.field] >= 5000 else 1
 
 
@@ -63,13 +64,13 @@ def plan_for(graph, cpu=0):
 
 def test_the_most_cautious_value_that_gains_is_picked_priced_saved_and_applied(tmp_path):
     plan = plan_for(job())
-    assert plan.layout == replace(plan.as_written, cache_size=5000)
+    assert plan.layout == replace(plan.as_written, lookup_cache_size=5000)
     assert plan.forecast.throughput.value == pytest.approx(2 * plan.forecast.throughput_as_written, rel=0.02)
     assert ("Cache", "5,000 (as written: 1,000)") in summary(plan)
     assert table.configuration_for(plan.layout, plan.as_written) == {CACHE.key: "5000"}
 
     save_plan(tmp_path / "plan.json", None, plan)
-    assert json.loads((tmp_path / "plan.json").read_text())["jobs"][0]["cache_size"] == 5000
+    assert json.loads((tmp_path / "plan.json").read_text())["jobs"][0]["lookup_cache_size"] == 5000
     applied = replay(tmp_path / "plan.json", job(), Options(), None)
     assert applied.layout == plan.layout
     assert applied.lines[0].endswith("lookup.cache-size 5000")

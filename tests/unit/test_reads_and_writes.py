@@ -372,7 +372,9 @@ def test_flinks_state_and_metrics_may_be_written(written, opening, mapping, stat
     assert read_traits([function.map], [function.open]).state == state
 
 
-@pytest.mark.parametrize("module", ["advertising", "costly", "emulated", "sensors", "text"])
+@pytest.mark.parametrize(
+    "module", ["advertising", "costly", "emulated", "fraud", "profiles", "sensors", "text"]
+)
 @pytest.mark.long
 def test_of_the_benchmarks_functions_only_the_serial_stages_have_state(module, monkeypatch):
     for folder in ("benchmarks", "examples"):

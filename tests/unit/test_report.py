@@ -210,7 +210,8 @@ def test_the_jobs_own_limits_have_their_gains_too(tmp_path):
 @blank_charts()
 def test_a_latency_that_is_longest_on_a_quiet_input_is_told_for_that_rate(tmp_path):
     """At the full rate, the small bundles fill long before their timer."""
-    graph = line(source(), function("a"), sink(), settings=(("bundle_size", 50),))
+    own = {"settings": (("bundle_size", 50),), "configured": frozenset({"python.fn-execution.bundle.size"})}
+    graph = line(source(), function("a"), sink(), **own)
     plan = planned(context(graph, rate=5000, latency=0.5, slots=4, order="any", report="page.html"))
     outcome = plan.outcome
     assert outcome.waits.spent.sum() == pytest.approx(outcome.latency.value)

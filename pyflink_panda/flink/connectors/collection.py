@@ -7,11 +7,10 @@ from pyflink_panda.flink.connectors.connector import (
     Connector,
     FlinkSource,
     SampleRequest,
-    bounded_function,
 )
-from pyflink_panda.flink.connectors.sampler import new_sampler, stream_in_place_of
+from pyflink_panda.flink.connectors.sampler import new_sampler, runs_of, stream_in_place_of
 from pyflink_panda.flink.jvm.java import Java, get_field, java_class
-from pyflink_panda.profile.samples.runs import runs_among
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, runs_among
 
 _COLLECTION, _VALUES, _DATA_FRAME = "CollectionInputFormat", "ValuesInputFormat", "ArrowSourceFunction"
 
@@ -39,7 +38,8 @@ class CollectionConnector(Connector):
     def sample(self, source: FlinkSource, request: SampleRequest) -> Java | None:
         node = source.node
         if source.legacy_class != _COLLECTION:
-            return bounded_function(node, node.java.getOperator().getUserFunction(), request.environment)
+            whole, rows = self.whole(source, request.environment), self.describe(source).records or 0
+            return runs_of(whole, rows) if request.is_spread and rows > SAMPLE_RECORDS else whole
         records = java_class("java.util.ArrayList")()
         records.addAll(get_field(source.java, "dataSet"))
         sampler = new_sampler(node.java.getOutputType(), request.environment)

@@ -9,10 +9,12 @@ from pyflink_panda.flink.connectors.connector import (
     SampleRequest,
     bounded_function,
 )
+from pyflink_panda.flink.connectors.sampler import runs_of
 from pyflink_panda.flink.jvm.java import Java, flink_class, get_field, has_field, serialized
 from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
 
 _UNLIMITED = 2**63 - 1
+_MOST_ROWS_PASSED_OVER = 500_000  # For a sample. So many take the JVM about a second.
 _MOST_ROWS = 2**31 - 1  # The generator counts them in an int.
 
 
@@ -41,6 +43,9 @@ class GeneratorConnector(Connector):
         return False
 
     def sample(self, source: FlinkSource, request: SampleRequest) -> Java:
+        rows = min(self.describe(source).records or 0, _MOST_ROWS_PASSED_OVER)
+        if request.is_spread and rows > SAMPLE_RECORDS:
+            return runs_of(_unthrottled(source, request.environment, rows), rows)
         return _unthrottled(source, request.environment, SAMPLE_RECORDS)
 
     def whole(self, source: FlinkSource, environment: Java) -> Java:

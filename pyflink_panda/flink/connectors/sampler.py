@@ -1,9 +1,9 @@
 """Gathers a sample inside the JVM, and makes a source of it."""
 
-from pyflink_panda.flink.jvm.compiled import code_in, compiled_object
-from pyflink_panda.flink.jvm.java import Java
+from pyflink_panda.flink.jvm.compiled import code_in, compiled_object, compiled_operator
+from pyflink_panda.flink.jvm.java import Java, java_longs
 from pyflink_panda.flink.jvm.transformations import Node
-from pyflink_panda.profile.samples.runs import SAMPLE_BYTES, SAMPLE_RECORDS
+from pyflink_panda.profile.samples.runs import RUN_RECORDS, SAMPLE_BYTES, SAMPLE_RECORDS, runs_among
 
 
 def new_sampler(record_type: Java, environment: Java) -> Java:
@@ -21,3 +21,11 @@ def stream_in_place_of(node: Node, sampler: Java, environment: Java) -> Java | N
     if node.type == "SourceTransformation":
         stream = stream.assignTimestampsAndWatermarks(node.java.getWatermarkStrategy())
     return stream.getTransformation()
+
+
+def runs_of(whole: Java, records: int) -> Java:
+    """The transformation of runs from all over a table's source that can only be read from its start."""
+    record_type = whole.getOutputType()
+    starts = java_longs([run.start for run in runs_among(records, is_spread=True)])
+    given = [record_type.toSerializer(), starts, RUN_RECORDS]
+    return compiled_operator("PandaRuns", code_in(__package__, "PandaRuns"), given, whole, record_type)

@@ -24,8 +24,9 @@ from pyflink_panda.flink.runtime.envelope import on_a_home_thread
 from pyflink_panda.flink.runtime.mini_cluster import FOR_MEASURING
 from pyflink_panda.flink.runtime.threads import in_threads
 from pyflink_panda.flink.runtime.worker_settings import use_process_workers
-from pyflink_panda.levers.bundle_size import BUNDLE_SIZE
+from pyflink_panda.levers.bundle_size import BATCH_SIZE, BUNDLE_SIZE
 from pyflink_panda.levers.flush_intervals import BUNDLE_TIME
+from pyflink_panda.levers.state_caches import STATE_CACHE
 from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.profile.assignments import blocked_reason
 from pyflink_panda.worker.link import WorkerLink
@@ -56,6 +57,7 @@ _OWN = {
     MANAGED_WORKERS: True,
     BUNDLE_TIME.key: 100,
     BUNDLE_SIZE.key: 1000,
+    STATE_CACHE.key: 100_000,  # With room for the whole sample, only a key's first record is a miss.
     "python.profile.enabled": False,
 }
 
@@ -85,7 +87,7 @@ def local_environment(captured: Captured) -> Java:
 
 def _configure_for_tables(configuration: Configuration, captured: Captured) -> None:
     configuration.set("pipeline.object-reuse", True)  # A copy of a padded row could fail on its nulls.
-    configuration.set("python.fn-execution.arrow.batch.size", _PANDAS_ROWS)
+    configuration.set(BATCH_SIZE.key, _PANDAS_ROWS)
     if captured.configuration.is_batch:
         configuration.set("execution.runtime-mode", "batch")
 

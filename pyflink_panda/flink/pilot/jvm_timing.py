@@ -27,9 +27,10 @@ from pyflink_panda.flink.jvm.java import (
 )
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.flink.pilot.environment import local_environment
+from pyflink_panda.flink.pilot.rank_caches import cached_keys_of, twin_without_misses
 from pyflink_panda.flink.runtime.jobs import running_job
 from pyflink_panda.flink.runtime.mini_cluster import MANAGED_MEMORY
-from pyflink_panda.profile.jvm_costs import JvmReading, OperatorReading
+from pyflink_panda.profile.jvm_costs import JvmReading, OperatorReading, twin_of
 
 SECONDS = 10.0
 _READING_SECONDS = 0.1
@@ -54,14 +55,24 @@ def read_the_jvm(captured: Captured, operators: Sequence[Operator]) -> list[JvmR
         op for op in operators if all(edge.downstream not in wanted for edge in captured.graph.outputs(op.id))
     ]
     roots = [_discarding(java, copy.nodes[captured.nodes[op.id]].java) for op in last]
+    ids = {captured.nodes[operator.id]: operator.id for operator in operators}
+    for operator in (op for op in operators if cached_keys_of(captured.node_of(op))):
+        twin = twin_without_misses(copy.nodes[captured.nodes[operator.id]].java)
+        twin.setName(f"<{twin.getId()}>")
+        ids[twin.getId()] = twin_of(operator.id)
+        roots.append(_discarding(java, twin))
     stream_graph = stream_graph_of(environment_around(java), java_list(roots))[0]
     stream_graph.setJobName("PANDA timing")
-    ids = {captured.nodes[operator.id]: operator.id for operator in operators}
     with running_job(java, stream_graph) as (job, result):
         given = [get_field(job, "miniCluster"), job.getJobID()]
         return _readings(
             compiled_object("PandaClock", code_in(__package__, "PandaClock"), given), result, ids
         )
+
+
+def cached_keys(captured: Captured, operators: Sequence[Operator]) -> dict[str, float]:
+    """By id, how many keys each subtask of these operators has in a cache of its own."""
+    return {operator.id: cached_keys_of(captured.node_of(operator)) for operator in operators}
 
 
 def settings_of_the_state(captured: Captured) -> dict[str, str]:

@@ -17,6 +17,7 @@ from pyflink_panda.flink.capture.entry_points import entry_points
 from pyflink_panda.flink.pilot.awaiting import AwaitedFunction
 from pyflink_panda.flink.pilot.closing_trigger import END_OF_THE_SAMPLE, ClosingTrigger
 from pyflink_panda.flink.pilot.instances import GROUP_SIZE, RecordContext, comparison_for
+from pyflink_panda.flink.pilot.state_meter import StateMeter
 from pyflink_panda.flink.pilot.window_copy import WindowCopy
 from pyflink_panda.flink.runtime.envelope import DeferredCall, join_script
 from pyflink_panda.worker.comparison import CopyComparison, NotedCall, RecordCall
@@ -137,6 +138,7 @@ class _ProbedFunction:
 
     def open(self, runtime_context: object) -> None:
         self._runtime_context = runtime_context
+        _watch_state(self._probe, getattr(runtime_context, "_keyed_state_backend", None))
         if hasattr(self._function, "open"):
             self._probe.set_up(lambda: self._function.open(runtime_context))
 
@@ -160,6 +162,11 @@ class _ProbedFunction:
             times = context.timestamp(), context.timer_service().current_watermark()
             noted = NotedCall(self._comparison, RecordCall(name, (record,), key, *times))
         return self._probe.call(lambda: getattr(self._function, name)(record, context), 1, key, noted)
+
+
+def _watch_state(probe: Instrument, backend: object) -> None:
+    if backend and isinstance(probe, Probe):
+        probe.state_watcher = StateMeter(backend)
 
 
 def _invoke(function: Any, call: RecordCall, context: RecordContext) -> Any:
@@ -191,6 +198,7 @@ def _probe_window_operators() -> None:
 
         def open(self, runtime_context: object, timer_service: Any) -> None:
             self._timer_service = timer_service
+            _watch_state(self._probe, self._operator.keyed_state_backend)
             self._comparison = comparison_for(
                 None,
                 lambda: WindowCopy(pickle.loads(self._payload)),

@@ -19,6 +19,7 @@ from pyflink_panda.worker.boot import Script
 from pyflink_panda.worker.comparison import CopyComparison, NotedCall, RecordCall
 from pyflink_panda.worker.instruments import Instrument, instrument_for
 from pyflink_panda.worker.once import once
+from pyflink_panda.worker.probe import Probe
 from pyflink_panda.worker.report import Assignment
 
 
@@ -143,7 +144,10 @@ class _ProbedUdf:
     def _goes_by_row(self, sample: BatchSample, may_call: bool) -> bool:
         if not sample.suits_the_code(entry_points(self._function).per_record):
             return False
-        return not may_call or sample.is_row_by_row(self._function.eval, self._is_live)
+        is_row_by_row = not may_call or sample.is_row_by_row(self._function.eval, self._is_live)
+        if isinstance(self._probe, Probe) and self._rows_checked > 1:
+            self._probe.batch_seconds += sample.seconds_for_one_row
+        return is_row_by_row
 
     def _invoke(self, function: Any, call: RecordCall, _context: object) -> Iterable[Any] | None:
         result = function.eval(*call.arguments)

@@ -1,0 +1,40 @@
+"""Tells whether a value comes back from Flink's state as it was put in.
+
+PyFlink's cache hands back the object itself, and the JVM what the state's type makes of it. If the two
+differ, a function's results depend on what is cached.
+"""
+
+from typing import Any
+
+from pyflink.common import Row
+
+from pyflink_panda.worker.fidelity import is_alike
+
+
+def loses_something(coder: Any, value: object) -> bool:
+    """Whether the state's coder changes this value, or could round another one."""
+    if value is None:
+        return False
+    try:
+        decoded = coder.get_impl().decode(coder.get_impl().encode(value))
+    except Exception:  # Pickling runs the user's code, and a coder fails on a value of another type.
+        return True
+    return _rounds(coder) or not _is_the_same(value, decoded)
+
+
+def _rounds(coder: object) -> bool:
+    """Whether a coder has a part of 32-bit floats, which a sample's round numbers may survive."""
+    parts = [x for each in vars(coder).values() for x in (each if isinstance(each, list) else [each])]
+    inner = (part for part in parts if type(part).__name__.endswith("Coder"))
+    return type(coder).__name__ == "FloatCoder" or any(map(_rounds, inner))
+
+
+def _is_the_same(value: Any, decoded: Any) -> bool:
+    if type(value) is not type(decoded):
+        return False
+    if isinstance(value, dict):
+        return _is_the_same(list(value.items()), list(decoded.items()))
+    if isinstance(value, list | tuple | Row):
+        return len(value) == len(decoded) and all(map(_is_the_same, value, decoded))
+    is_a_scalar = type(value).__module__ in ("builtins", "datetime", "decimal") and type(value) is not set
+    return repr(value) == repr(decoded) if is_a_scalar else is_alike(value, decoded)

@@ -1,0 +1,84 @@
+"""The levers that enlarge a Python worker's caches of keyed state, which saves it round trips to the JVM."""
+
+from collections.abc import Iterable, Sequence
+
+from jax_model.workload import Keys, StateUse, Workload
+from pyflink_panda.core.context import PlanningContext
+from pyflink_panda.core.problem import Candidate
+from pyflink_panda.guard.caching import has_evidence_on_all_state, objections_to_other_caches
+from pyflink_panda.levers.setting import Setting, SettingLever
+
+STATE_CACHE = Setting(
+    key="python.state.cache-size", field="cache_size", saved_as="state_cache_size", label="State cache"
+)
+MAP_READ_CACHE = Setting(
+    key="python.map-state.read-cache-size",
+    field="map_read_cache_size",
+    saved_as="map_read_cache_size",
+    label="Map reads",
+    purpose="entries cached of each map state",
+)
+MAP_WRITE_CACHE = Setting(
+    key="python.map-state.write-cache-size",
+    field="map_write_cache_size",
+    saved_as="map_write_cache_size",
+    label="Map writes",
+    purpose="entries held back of each map state",
+)
+_SIZES = (2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000)
+_MARGIN = 1.5  # On an estimated number of keys. Room that no key takes costs nothing.
+_MOST_BYTES = 512 * 2**20  # Of one subtask of each operator, were their caches full.
+
+
+class StateCacheLever(SettingLever):
+    """Offers room for the keys of all operators, which may share a worker's cache, within the memory."""
+
+    def candidates(self, context: PlanningContext, workload: Workload) -> Sequence[Candidate]:
+        if not (states := _cached_states(context, workload)):
+            return []
+        needed = sum(keys.count * state.entries for keys, state in states)
+        entry_bytes = sum(_bytes_of_a_key(keys, state) / state.entries for keys, state in states)
+        sizes = _sizes(context.graph.as_written.cache_size, needed, entry_bytes)
+        return [Candidate(((STATE_CACHE.field, size),)) for size in sizes]
+
+    def risks(self, context: PlanningContext) -> Iterable[str]:
+        return objections_to_other_caches(context)
+
+
+class MapCachesLever(SettingLever):
+    """Offers room for all entries of a key's map. One that is held back for writing is read there too."""
+
+    def candidates(self, context: PlanningContext, workload: Workload) -> Sequence[Candidate]:
+        states = _cached_states(context, workload)
+        if not (maps := [(keys, x.map_entries, x) for keys, x in states if x.map_entries]):
+            return []
+        needed = max(entries.count / keys.count for keys, entries, _ in maps)
+        entry_bytes = sum(keys.count * state.map_entry_bytes for keys, _, state in maps)
+        written = context.graph.as_written
+        sizes = _sizes(written.map_read_cache_size, needed, entry_bytes)
+        own = written.map_read_cache_size, written.map_write_cache_size
+        pairs = [own, *((size, size) for size in sizes[1:])] if sizes else []
+        return [Candidate(((MAP_READ_CACHE.field, read), (MAP_WRITE_CACHE.field, x))) for read, x in pairs]
+
+    def risks(self, context: PlanningContext) -> Iterable[str]:
+        return objections_to_other_caches(context)
+
+
+def _cached_states(context: PlanningContext, workload: Workload) -> list[tuple[Keys, StateUse]]:
+    keyed = [stage.keys for stage in workload.stages if stage.python and stage.keys]
+    states = [(keys, keys.state) for keys in keyed if keys.state and keys.state.entries]
+    return states if has_evidence_on_all_state(context) else []
+
+
+def _bytes_of_a_key(keys: Keys, state: StateUse) -> float:
+    return state.bytes + (
+        state.map_entries.count / keys.count * state.map_entry_bytes if state.map_entries else 0
+    )
+
+
+def _sizes(own: int, needed: float, entry_bytes: float) -> list[int]:
+    """The job's own size, and the least that has room for what is needed, or else the most that fits."""
+    fitting = [size for size in _SIZES if own < size <= _MOST_BYTES / entry_bytes]
+    if needed <= own or not fitting:
+        return []
+    return [own, next((size for size in fitting if size >= _MARGIN * needed), fitting[-1])]
