@@ -7,11 +7,9 @@ from pathlib import Path
 import pytest
 
 _VARIABLES = pytest.StashKey[dict]()
-# Short jobs never repay the optimising compiler, a concurrent collector, or a check of Flink's bytecode.
-_JVM_FLAGS = (
-    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=200m -XX:+UseSerialGC -XX:MetaspaceSize=200m "
-    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
-)
+# Short jobs never repay the optimising compiler or a concurrent collector. The check of bytecode stays on:
+# Flink compiles PANDA's Java at run time, and lets through what only that check refuses.
+_JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=200m -XX:+UseSerialGC -XX:MetaspaceSize=200m"
 
 
 def pytest_configure(config):

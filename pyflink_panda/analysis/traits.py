@@ -22,6 +22,7 @@ from pyflink_panda.analysis.sharing.objects import shared_object_hazards
 from pyflink_panda.analysis.sharing.process import process_hazards
 from pyflink_panda.analysis.state.caches import caches_with_arguments
 from pyflink_panda.analysis.state.changes import changes_of
+from pyflink_panda.analysis.state.emitted import emits_what_pickling_changes
 from pyflink_panda.analysis.state.flink_state import follows_event_time, why_caching_shows
 from pyflink_panda.analysis.state.flow import ObjectFlow
 from pyflink_panda.analysis.state.opaque import opaque_assignments, opaque_variables
@@ -97,7 +98,8 @@ def read_traits(
             follows_event_time(running),
             why_caching_shows(running, whole, objects.heap),
         ),
-        emits_unpicklables=may_emit_unpicklables(
+        emits_unpicklables=emits_what_pickling_changes(objects.heap, objects.results)
+        or may_emit_unpicklables(
             running, {getattr(inspect.unwrap(each), "__name__", "__call__") for each in per_record}
         ),
         libraries=tuple(sorted(whole.libraries - {"builtins"})),

@@ -1,5 +1,6 @@
 """The job as its author wrote it: the value that every stage reads."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,10 +56,11 @@ class Relation:
 
 @dataclass(frozen=True)
 class AsyncCalls:
-    """How many calls each subtask of an async function has under way, and whether results leave in order."""
+    """How many calls each subtask of an async function has under way, in what order, and for how long."""
 
     capacity: int
     is_ordered: bool = True
+    timeout_seconds: float = math.inf
 
 
 @dataclass(frozen=True)

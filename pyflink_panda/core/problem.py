@@ -79,10 +79,10 @@ class Problem:
     """A job, a goal, and the decisions that the levers offer.
 
     A new chain may start behind each of the `breakable` links. A `fannable` stage is fanned out in order
-    wherever it has several subtasks. A layout must fit the `slots`, the memory and each of the
-    `buffer_pools`, but those limits give way where the job as written needs more. A bundle that is larger
-    than the job's own may take `bundle_seconds`. A job that `keeps_its_latency` gets larger bundles and
-    caches only if its records then wait no longer than as written.
+    wherever it has several subtasks. The stages `in_own_processes` get no more subtasks in loopback mode.
+    A layout must fit the `slots`, the memory and each of the `buffer_pools`, but those limits give way where
+    the job as written needs more. A bundle that is larger than the job's own may take `bundle_seconds`. A job
+    that `keeps_its_latency` gets larger bundles and caches only if its records then wait no longer.
     """
 
     workload: Workload
@@ -97,6 +97,7 @@ class Problem:
     settings: tuple[SettingChoice, ...] = ()
     threads: tuple[ThreadChoice, ...] = ()
     fannable: tuple[int, ...] = ()
+    in_own_processes: tuple[int, ...] = ()
     usable_memory: float = 0.7
     buffer_pools: tuple[footprint.BufferPool, ...] = ()
     barrier_seconds: float = math.inf
@@ -122,10 +123,13 @@ class Problem:
     def _choices_in_loopback(self) -> tuple[Choice, ...]:
         """All subtasks share one GIL there, so a fan-out gives a function nothing that threads do not."""
         in_threads = {each.stage for each in self.threads if len(each.counts) > 1} & set(self.fannable)
-        return tuple(
-            choice if in_threads.isdisjoint(choice.stages) else replace(choice, most=choice.least)
-            for choice in self.choices
-        )
+
+        def most_of(choice: Choice) -> int:
+            if not set(self.in_own_processes).isdisjoint(choice.stages):
+                return choice.nearest(self.as_written.parallelism[choice.stages[0]])
+            return choice.most if in_threads.isdisjoint(choice.stages) else choice.least
+
+        return tuple(replace(choice, most=most_of(choice)) for choice in self.choices)
 
     def parallelism_of(self, layout: Layout) -> list[int]:
         """The parallelism of each choice in the layout."""

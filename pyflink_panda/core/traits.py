@@ -10,6 +10,7 @@ from pyflink_panda.core.key_flow import KeyFlow
 Home = tuple[str, str]  # Where any process finds a variable: a module, and the variable's dotted name in it.
 
 OTHER_ROWS = "the other rows of its batch"  # The label of a pandas UDF's state, if it looks across rows.
+LAST_DIGITS = "its batch, which decides the last digits of its floats"  # Another such label.
 CURRENT_KEY = "the current key"  # Of a keyed function, beside fields such as `record['user']`.
 ANY_SETTING = "*"  # What a function may feel through a library of which nothing is known.
 ANY_STORE = "*"  # The kind of a store of which the code tells nothing.
@@ -71,6 +72,7 @@ class HazardKind(Enum):
 
     UNSAFE_OBJECT = auto()  # They use one object that is known to serve one thread at a time.
     LIFECYCLE = auto()  # The `open` or `close` of each changes an object that all of them use.
+    WHOLE_PROCESS = auto()  # Each takes the process to be its own, as `warnings.catch_warnings` does.
     RACE = auto()  # They change one variable, or a setting of the process, while they work.
     UNPROVEN = auto()  # They use something that is not known to be thread-safe.
 

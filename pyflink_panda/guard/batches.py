@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import Operator
-from pyflink_panda.core.traits import OTHER_ROWS
+from pyflink_panda.core.traits import LAST_DIGITS, OTHER_ROWS
 from pyflink_panda.guard.aliasing import changes_to_cached_state
 from pyflink_panda.guard.functions import state_of, vouching_stateless
 from pyflink_panda.guard.limits import Limit, Pin
@@ -13,7 +13,7 @@ from pyflink_panda.guard.sharing import why_it_needs_one_thread
 
 def batch_dependents(context: PlanningContext) -> list[Operator]:
     """The operators whose results may change with the bounds of their batches. A bundle's end is one."""
-    return [operator for operator in context.graph.operators if OTHER_ROWS in state_of(context, operator)]
+    return [op for op in context.graph.operators if {OTHER_ROWS, LAST_DIGITS} & set(state_of(context, op))]
 
 
 def rows_into_batches(context: PlanningContext) -> Iterator[Limit]:

@@ -40,5 +40,5 @@ def _why_caching_shows(context: PlanningContext, operator: Operator) -> str:
     if operator.keyed and operator.relation:
         return "is a Python aggregate, which emits its results by bundles"
     if name := context.profile[operator.id].overheads.lossy_state:
-        return f"keeps a value in {name!r} that its type changes, as FLOAT rounds a Python float"
+        return f"keeps a value in {name!r} that is not read back the same, as a FLOAT or a set is not"
     return operator.function.batching.why_caching_shows

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from jax_model.workload import Cost, Partitioning
+from jax_model.workload import Cost, Kind, Partitioning
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import Operator
 from pyflink_panda.core.profile import Basis
 from pyflink_panda.core.sinks import WritesTo
-from pyflink_panda.core.traits import OTHER_ROWS, Access
+from pyflink_panda.core.traits import LAST_DIGITS, OTHER_ROWS, Access
 from pyflink_panda.guard.aliasing import changes_a_shared_object
 from pyflink_panda.guard.limits import Cap, KeepWorkers, Limit, Pin, Tie, hint_flag, unless_threads_are_hinted
 
@@ -24,7 +24,12 @@ def state_of(context: PlanningContext, operator: Operator) -> tuple[str, ...]:
     found = [
         *operator.function.state,
         *([OTHER_ROWS] if across_rows else []),
-        *context.profile[operator.id].state,
+        # Where timers end the batches, as on a stream, the last digits differ from run to run anyway.
+        *(
+            each
+            for each in context.profile[operator.id].state
+            if each != LAST_DIGITS or context.graph.is_bounded
+        ),
         *(["objects of the function before it"] if shares else []),
     ]
     return tuple(dict.fromkeys(found))
@@ -144,12 +149,20 @@ def records_that_cannot_travel(context: PlanningContext) -> Iterator[Limit]:
 
     Fused functions hand each other objects. Apart, each record is pickled, whatever type is declared.
     """
-    graph = context.graph
-    for edge in graph.edges:
+    graph, given_one = context.graph, set()
+    for edge in sorted(graph.edges, key=lambda edge: graph.position(edge.downstream)):
         upstream = graph[edge.upstream]
         if not (edge.fusable and upstream.function and graph.deployed(edge) is Partitioning.FORWARD):
             continue
-        if context.profile[upstream.id].encodes is False or upstream.function.emits_unpicklables:
+        passes_one_on = upstream.id in given_one and (
+            upstream.kind is Kind.FILTER or upstream.function.aliasing.passed
+        )
+        if (
+            context.profile[upstream.id].encodes is False
+            or upstream.function.emits_unpicklables
+            or passes_one_on
+        ):
+            given_one.add(edge.downstream)
             reason = f"the output of {graph.shown_as(upstream.id).name} may not survive pickling"
             yield Tie(
                 edge.downstream, upstream.id, reason, fused=upstream.group == graph[edge.downstream].group

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from jax_model.workload import Layout
+from jax_model.workload import Layout, Workers
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LogicalGraph, Operator
 
@@ -107,7 +107,16 @@ class NoFanOut:
     override_flags: tuple[str, ...] = ()
 
 
-Limit = Pin | Cap | Floor | Tie | KeepWorkers | KeepGroups | OneThread | NoFanOut
+@dataclass(frozen=True)
+class OwnProcesses:
+    """A limit that gives the operator more subtasks only in worker processes, and none in the script."""
+
+    operator: str
+    reason: str
+    override_flags: tuple[str, ...] = ()
+
+
+Limit = Pin | Cap | Floor | Tie | KeepWorkers | KeepGroups | OneThread | NoFanOut | OwnProcesses
 
 
 Rule = Callable[[PlanningContext], Iterator[Limit]]
@@ -182,6 +191,8 @@ def breaks(graph: LogicalGraph, layout: Layout, limit: Limit) -> bool:
             return layout.threads_of(own) > 1
         case NoFanOut():
             return own in layout.fanned_out
+        case OwnProcesses():
+            return layout.workers is Workers.LOOPBACK and layout.parallelism[own] > as_written
         case KeepWorkers():
             return layout.workers is not graph.workers or _is_rearranged(graph, layout)
         case KeepGroups():

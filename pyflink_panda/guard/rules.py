@@ -71,6 +71,7 @@ RULES: tuple[Rule, ...] = (
     stores.reads_beside_writes,
     stores.writes_beside_writes,
     sharing.objects_shared_by_fused_functions,
+    sharing.calls_that_take_the_process,
     sharing.objects_shared_by_threads,
     structure.hinted_caps,
     structure.key_counts,

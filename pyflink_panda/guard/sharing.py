@@ -8,7 +8,7 @@ from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.traits import HazardKind, ThreadHazard
 from pyflink_panda.guard.functions import vouched_stateless
 from pyflink_panda.guard.fusion import fused_runs, kept_fused
-from pyflink_panda.guard.limits import Concern, KeepWorkers, Limit, OneThread, Pin
+from pyflink_panda.guard.limits import Concern, KeepWorkers, Limit, OneThread, OwnProcesses, Pin
 
 
 def objects_shared_by_threads(context: PlanningContext) -> Iterator[OneThread]:
@@ -42,6 +42,16 @@ def objects_shared_by_fused_functions(context: PlanningContext) -> Iterator[Limi
             first, last = (graph.shown_as(run[at].id).name for at in (users[0], users[-1]))
             reason = f"{first} and {last} may share an object that serves one thread at a time"
             yield from kept_fused(run[users[0] : users[-1] + 1], reason, concern=Concern.SUBTASKS)
+
+
+def calls_that_take_the_process(context: PlanningContext) -> Iterator[Limit]:
+    """Lets nothing run beside such a call that did not as written: no copy, and no fused function."""
+    for run in fused_runs(context.graph):
+        for operator in run:
+            if hazard := _gravest(operator, {HazardKind.WHOLE_PROCESS}):
+                yield OwnProcesses(operator.id, hazard.reason)
+                busy = [at for at, x in enumerate(run) if x.function and not x.function.trivial]
+                yield from kept_fused(run[busy[0] : busy[-1] + 1], hazard.reason)
 
 
 def objects_of_one_thread_in_two_operators(context: PlanningContext) -> Iterator[Limit]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jax_model.workload import Layout
+from pyflink_panda.core import units
 from pyflink_panda.core.concurrency import MOST_THREADS
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LogicalGraph, Operator
@@ -16,6 +17,8 @@ from pyflink_panda.levers.threads import caps_on_copies, why_no_overlap
 from pyflink_panda.options import quantities
 
 _FLINKS_DEFAULT = 100
+# A busy server drops a connection now and then, too seldom for a pilot to see. TCP retries after 1 s and 3 s.
+_ROOMY_TIMEOUT_SECONDS = 5
 
 
 class CapacityLever(Lever):
@@ -93,6 +96,11 @@ def why_the_capacity_stays(limits: Sequence[Limit], operator: Operator) -> str:
         return "PyFlink mixes up the arguments of an async UDF's calls"
     if calls and calls.capacity == 1 and not (calls.is_ordered or operator.hints.unordered):
         return "one call at a time keeps its results in order"
+    is_told = operator.hints.max_parallelism or operator.hints.threads
+    if calls and calls.timeout_seconds < _ROOMY_TIMEOUT_SECONDS and not is_told:
+        return (
+            f"with more under way, a call could pass its time-out of {units.duration(calls.timeout_seconds)}"
+        )
     return why_no_overlap(limits, operator)
 
 

@@ -10,7 +10,7 @@ from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LogicalGraph
 from pyflink_panda.core.plan import Plan
 from pyflink_panda.core.problem import Problem
-from pyflink_panda.guard.limits import KeepWorkers, Limit
+from pyflink_panda.guard.limits import KeepWorkers, Limit, OwnProcesses
 from pyflink_panda.levers.lever import Lever, SavedField, SavedValues
 from pyflink_panda.options import quantities
 
@@ -30,7 +30,11 @@ class WorkersLever(Lever):
         graph = context.graph
         has_functions = any(operator.function for operator in graph.operators)
         may_move = has_functions and not any(isinstance(limit, KeepWorkers) for limit in limits)
-        return replace(problem, workers=graph.possible_workers if may_move else (graph.workers,))
+        return replace(
+            problem,
+            workers=graph.possible_workers if may_move else (graph.workers,),
+            in_own_processes=tuple(graph.position(x.operator) for x in limits if isinstance(x, OwnProcesses)),
+        )
 
     def configuration(self, layout: Layout, as_written: Layout | None) -> Mapping[str, str]:
         if layout.workers is Workers.LOOPBACK or (as_written and layout.workers is as_written.workers):

@@ -26,6 +26,7 @@ class BatchSample:
         ]
         self._size = next((len(each) for each in self._arguments if _has_rows(each)), 0)
         self._row_seconds: list[float] = []
+        self.differs_in_last_digits = False
 
     @property
     def seconds_for_one_row(self) -> float:
@@ -63,9 +64,12 @@ class BatchSample:
         def agrees_on(rows: slice) -> bool:
             is_one_row = len(whole[rows]) == 1
             try:
-                return _are_alike(whole[rows], self._only(rows)._results(timed if is_one_row else evaluate))
+                apart = self._only(rows)._results(timed if is_one_row else evaluate)
             except Exception:  # These rows did not fail beside the others.
                 return False
+            agrees = _are_alike(whole[rows], apart)
+            self.differs_in_last_digits |= agrees and not _are_alike(whole[rows], apart, is_exact=True)
+            return agrees
 
         if self._size > 1:
             yield agrees_on(slice(1, None, 2))
@@ -118,15 +122,17 @@ def _results_if_any(evaluate: Evaluate, arguments: Sequence[Any]) -> list[Any] |
         return None
 
 
-def _are_alike(one: Any, other: Any) -> bool:
+def _are_alike(one: Any, other: Any, is_exact: bool = False) -> bool:
     one, other = (each.tolist() if hasattr(each, "tolist") else each for each in (one, other))
     if isinstance(one, dict) and isinstance(other, dict):
-        return _are_alike(list(one.items()), list(other.items()))
+        return _are_alike(list(one.items()), list(other.items()), is_exact)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_are_alike, one, other))
+        return len(one) == len(other) and all(
+            _are_alike(*pair, is_exact) for pair in zip(one, other, strict=True)
+        )
     if isinstance(one, float) and isinstance(other, float):
-        are_nan = math.isnan(one) and math.isnan(other)
-        return are_nan or math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=1e-6)
+        are_close = one == other if is_exact else math.isclose(one, other, rel_tol=_TOLERANCE, abs_tol=1e-6)
+        return are_close or (math.isnan(one) and math.isnan(other))
     return bool(one == other)
 
 

@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 import threading
+import traceback
 from collections.abc import Iterable
 from dataclasses import replace
 from multiprocessing.connection import Client, Connection
@@ -169,7 +170,7 @@ def _leave_on(farewell: Connection) -> None:
 
 
 class _ConsoleForwarder(io.RawIOBase):
-    """A stream whose bytes go to the script's console."""
+    """A stream whose bytes go to the script's console, each lot after the module that was being imported."""
 
     name = "console"
 
@@ -182,5 +183,14 @@ class _ConsoleForwarder(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         with self._lock:
-            self._connection.send_bytes(data)
+            self._connection.send((_module_being_imported(), bytes(data)))
         return len(data)
+
+
+def _module_being_imported() -> str:
+    """The innermost module whose own code this thread is running, or nothing."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        caller = frame.f_back.f_code.co_name if frame.f_back else ""
+        if frame.f_code.co_name == "<module>" and caller == "_call_with_frames_removed":
+            return str(frame.f_globals["__name__"])
+    return ""

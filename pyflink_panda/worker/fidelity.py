@@ -13,6 +13,8 @@ def is_alike(record: object, decoded: object, depth: int = _DEEPEST) -> bool:
     """
     if type(record) is not type(decoded) or type(record) is object:  # Such a marker is told by its identity.
         return False
+    if isinstance(record, set | frozenset) and len(record) > 1:  # Another one's items may change places.
+        return False
     if isinstance(record, str | bytes | int | float | None) or not depth:
         return True
     before, after = _parts(record), _parts(decoded)

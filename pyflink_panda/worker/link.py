@@ -62,6 +62,7 @@ class WorkerLink:
         self._farewells: set[Connection] = set()
         self._worker_left = threading.Condition()
         self._console = threading.Lock()
+        self._importers = dict.fromkeys(sys.modules.copy(), os.getpid())
         self._closed = False
         fits = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER_BYTES
         self._folder = Path(tempfile.mkdtemp(prefix="panda-", dir=None if fits else _SHORT_FOLDER))
@@ -129,7 +130,7 @@ class WorkerLink:
             elif channel is Channel.FAREWELL:
                 self._keep_until_it_ends(connection)
             else:
-                self._print(connection, channel)
+                self._print(connection, channel, pid)
 
     def _keep_until_it_ends(self, farewell: Connection) -> None:
         self._farewells.add(farewell)
@@ -155,13 +156,18 @@ class WorkerLink:
             else:
                 self._on_report(message)
 
-    def _print(self, connection: Connection, channel: Channel) -> None:
-        """Passes whole lines on, so that those of two workers do not mix."""
+    def _print(self, connection: Connection, channel: Channel, pid: int) -> None:
+        """Passes whole lines on, so that those of two workers do not mix.
+
+        What a module prints on import shows once, from the first process that imports it.
+        """
         unfinished = b""
         try:
             while True:
-                lines, newline, unfinished = (unfinished + connection.recv_bytes()).rpartition(b"\n")
-                self._write(channel, lines + newline)
+                module, printed = connection.recv()
+                if not module or self._importers.setdefault(module, pid) == pid:
+                    lines, newline, unfinished = (unfinished + printed).rpartition(b"\n")
+                    self._write(channel, lines + newline)
         finally:
             self._write(channel, unfinished)
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 from pyflink_panda.analysis.code.digest import digest
 from pyflink_panda.core.concurrency import RampEnd, ServiceLimit, mostly_waits
+from pyflink_panda.core.traits import LAST_DIGITS
 from pyflink_panda.worker.acts import WRITE_A_FILE
 from pyflink_panda.worker.bench import Bench
 from pyflink_panda.worker.comparison import CopyComparison, NotedCall
@@ -55,7 +56,7 @@ class Probe:
         self._is_ramp_due, self._is_service_failing = assignment.most_calls_at_once > 1, False
         self._service: ServiceLimit | None = None
         self.state_watcher: StateWatcher | None = None
-        self.batch_seconds = 0.0  # What its pandas UDFs take together for a batch of one row.
+        self._batch_seconds = 0.0
         self._reporting = threading.Lock()
         bench.probes[assignment.operator_id] = self
 
@@ -114,6 +115,11 @@ class Probe:
         with self._in_turn(LONGEST_CALL_SECONDS):
             if not (self._runner.stopped or holds()):
                 self._checks.note_disagreement(state)
+
+    def note_batches(self, seconds_for_one_row: float, differs_in_last_digits: bool) -> None:
+        """Notes what other batches showed of one of the operator's pandas UDFs."""
+        self._batch_seconds += seconds_for_one_row
+        self._checks.state += [LAST_DIGITS] if differs_in_last_digits else []
 
     def finish(self) -> None:
         """Stands in for the function's `close`, which measures nothing, and is where functions flush.
@@ -278,7 +284,7 @@ class Probe:
                 setup_seconds=self._setup_seconds,
                 memory_bytes=self._usage.memory_bytes,
                 speed=self._bench.speedometer.speed(),
-                batch_seconds=self.batch_seconds,
+                batch_seconds=self._batch_seconds,
                 batch_rows=self._timing.records_in_a_call,
             ),
             outputs=self._tally.statistics(),

@@ -2,9 +2,11 @@
 
 import ast
 import atexit
+import importlib
 import json
 import logging
 import os
+import re
 import sys
 import time
 from dataclasses import replace
@@ -139,3 +141,22 @@ def test_a_process_would_lack_the_scripts_log_record_factory(env, tmp_path, monk
     captured = capture(env, {})
     execute(captured, captured.graph.as_written)
     assert written(tmp_path) == ["'redacted'"]
+
+
+def test_what_a_module_prints_on_import_shows_once(env, tmp_path, monkeypatch, capfd):
+    for name in ("early", "late"):
+        (tmp_path / f"{name}_rules.py").write_text(f"print('loading {name} rules')\ndef check(n): return n")
+    monkeypatch.syspath_prepend(tmp_path)
+    early = importlib.import_module("early_rules")
+    checked = (
+        numbers(env, 4)
+        .map(early.check)
+        .map(lambda n: importlib.import_module("late_rules").check(n))
+        .name("late")
+    )
+    write(checked, tmp_path / "out")
+    captured = capture(env, {})
+    execute(
+        captured, replace(laid_out(captured.graph, "parallelism", check=2, late=2), workers=Workers.PER_SLOT)
+    )
+    assert re.findall(r"loading (\w+) rules", capfd.readouterr().out) == ["early", "late"]

@@ -19,8 +19,8 @@ WRITES = Traits(effects=Effects(access=Access.WRITES, connects=True))
 WAITS = report("call", 0.1, cpu=5e-5)
 
 
-def job(capacity=4, is_ordered=True, **fields):
-    udfs = Udfs(async_calls=AsyncCalls(capacity, is_ordered))
+def job(capacity=4, is_ordered=True, timeout_seconds=60, **fields):
+    udfs = Udfs(async_calls=AsyncCalls(capacity, is_ordered, timeout_seconds))
     return line(source(), function("call", Kind.ASYNC, udfs=udfs, **fields), sink())
 
 
@@ -45,6 +45,8 @@ def test_an_async_function_is_predicted_with_its_capacity():
         ({"traits": WRITES, "hints": {"threads": 20}}, 20),
         ({"traits": Traits(state=("self.seen",))}, None),
         ({"hints": {"threads": 1}}, None),
+        ({"timeout_seconds": 1}, None),
+        ({"timeout_seconds": 1, "hints": {"max_parallelism": 20}}, 20),
         ({"capacity": 1}, 100),
         ({"capacity": 1, "is_ordered": False}, None),
         ({"relation": Relation()}, None),

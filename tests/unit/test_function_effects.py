@@ -339,6 +339,21 @@ def parses_or_tells_why(line):
         return None, error
 
 
+class AnyAttribute:
+    def __init__(self, fields):
+        self.fields = fields
+
+    def __getattr__(self, name):
+        return self.fields.get(name)
+
+
+def new_products(basket):
+    found = set()
+    for product in basket:
+        found.add(product + 8)
+    return {"candidates": found - set(basket)}
+
+
 @pytest.mark.parametrize(
     ("function", "is_stuck"),
     [
@@ -348,6 +363,12 @@ def parses_or_tells_why(line):
         (lambda line: WORDS.search(line)[0], False),
         (lambda line: (word for word in line), False),
         (lambda n: None, False),
+        (lambda row: ("delete", AnyAttribute(row)) if row["is_gone"] else row, True),
+        (lambda row: AnyAttribute(row).name, False),
+        (new_products, True),
+        (lambda line: (line, {len(word) for word in line}), True),
+        (lambda line: [frozenset(line)], True),
+        (lambda line: (sorted(set(line)), len({*line}), line in {"a", "b"}), False),
     ],
 )
 def test_results_that_could_not_go_to_another_operator(function, is_stuck):

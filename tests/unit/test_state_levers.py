@@ -71,7 +71,11 @@ def test_the_jobs_own_cache_stays_and_is_what_the_plan_predicts_with():
     ("graph", "counts", "cause"),
     [
         (job(traits=EXPIRING), COUNTER, "count has state with a time to live"),
-        (job(), replace(COUNTER, lossy_state="mean"), "count keeps a value in 'mean' that its type changes"),
+        (
+            job(),
+            replace(COUNTER, lossy_state="mean"),
+            "count keeps a value in 'mean' that is not read back the same",
+        ),
         (job(batch=True), COUNTER, "batch mode holds one key at a time"),
         (job(relation=Relation()), COUNTER, "emits its results by bundles"),
     ],

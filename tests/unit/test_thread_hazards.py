@@ -22,7 +22,7 @@ import signal, socket, sqlite3, sys, tempfile, threading, time, urllib.request, 
 from concurrent.futures import ThreadPoolExecutor
 import numpy, redis, requests, urllib3
 """
-UNSAFE, LIFECYCLE, RACE, UNPROVEN = HazardKind
+UNSAFE, LIFECYCLE, WHOLE_PROCESS, RACE, UNPROVEN = HazardKind
 CONNECTION = "http.client.HTTPConnection('127.0.0.1')"
 ASK = "request('GET', r)"
 
@@ -216,12 +216,16 @@ HAZARDS = {
         RACE,
         "S",
     ),
-    "an alarm": ("def f(r): signal.alarm(1)", RACE, "signal.alarm"),
-    "chdir": ("def f(r): os.chdir(r)", RACE, "os.chdir"),
-    "redirection": (a_class(opening="with contextlib.redirect_stdout(None): pass"), RACE, "redirect_stdout"),
-    "warnings": ("def f(r):\n  with warnings.catch_warnings(): return r", RACE, "catch_warnings"),
-    "a locale": ("def f(r): locale.setlocale(locale.LC_ALL, r)", RACE, "setlocale"),
-    "pyplot": ("def f(r):\n  import matplotlib.pyplot as plt\n  plt.plot(r)", RACE, "pyplot.plot"),
+    "an alarm": ("def f(r): signal.alarm(1)", WHOLE_PROCESS, "signal.alarm"),
+    "chdir": ("def f(r): os.chdir(r)", WHOLE_PROCESS, "os.chdir"),
+    "redirection": (
+        a_class(opening="with contextlib.redirect_stdout(None): pass"),
+        WHOLE_PROCESS,
+        "redirect_stdout",
+    ),
+    "warnings": ("def f(r):\n  with warnings.catch_warnings(): return r", WHOLE_PROCESS, "catch_warnings"),
+    "a locale": ("def f(r): locale.setlocale(locale.LC_ALL, r)", WHOLE_PROCESS, "setlocale"),
+    "pyplot": ("def f(r):\n  import matplotlib.pyplot as plt\n  plt.plot(r)", WHOLE_PROCESS, "pyplot.plot"),
     "printing bytes": ("def f(r): sys.stdout.buffer.write(r)", RACE, "prints"),
     "a fixed temporary file": ("def f(r): open(f'/tmp/{os.getpid()}', 'w').write(r)", UNPROVEN, "fixed path"),
     "its own pool": (a_class(opening="self.pool = ThreadPoolExecutor(4)"), UNPROVEN, "ThreadPoolExecutor"),

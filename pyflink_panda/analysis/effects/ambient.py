@@ -87,7 +87,7 @@ def settings_of(changes: Sequence[SettingChange], whole: Reach, flow: DataFlow) 
     """What the changes set. One to a logger is taken to be to each logger that the function names."""
     settings = {change.setting for change in changes if change.setting.subject != "logging"}
     statements = {ast.unparse(change.node) for change in changes if change.setting.subject == "logging"}
-    names = _logger_names(whole, flow) if statements else set()
+    names = logger_names(whole, flow) if statements else set()
     subjects = ["logging"] if not names or names & {"", "*"} else [f"logging.{name}" for name in names]
     return settings | {AmbientSetting(subject, statement=x) for subject in subjects for x in statements}
 
@@ -139,7 +139,7 @@ def felt_settings(whole: Reach, flow: DataFlow) -> tuple[str, ...]:
         felt.update(_FELT_IN_RECORDS)
     if any(isinstance(variable.value, _OF_A_THREAD) for variable in whole.variables):
         felt.add(_THREAD_VARIABLES)
-    for parts in (name.split(".") for name in _logger_names(whole, flow) if name):
+    for parts in (name.split(".") for name in logger_names(whole, flow) if name):
         felt.update(".".join(["logging", *parts[:depth]]) for depth in range(len(parts) + 1))
     return tuple(sorted(felt))
 
@@ -220,7 +220,7 @@ class _ChangeReader:
         return next(filter(None, (self._path(each, seen | {node}) for each in choices)), "")
 
 
-def _logger_names(whole: Reach, flow: DataFlow) -> set[str]:
+def logger_names(whole: Reach, flow: DataFlow) -> set[str]:
     """The loggers that the function names. The root's name is empty, and a computed one is `*`."""
     held = [each.value for each in whole.variables if isinstance(each.value, logging.Logger)]
     names = {"" if each is logging.root else each.name for each in held}

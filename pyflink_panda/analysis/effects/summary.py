@@ -7,6 +7,7 @@ from pyflink_panda.analysis.code.reach import Reach
 from pyflink_panda.analysis.effects.access import Accesses, prints
 from pyflink_panda.analysis.effects.ambient import changed_by_records, changes_in, felt_settings, settings_of
 from pyflink_panda.analysis.effects.data_flow import DataFlow, results_of
+from pyflink_panda.analysis.effects.log_files import logs_to_a_file
 from pyflink_panda.analysis.effects.pauses import throttles
 from pyflink_panda.analysis.effects.stores import Stores
 from pyflink_panda.analysis.effects.targets import Targets
@@ -19,7 +20,10 @@ def read_effects(
     targets, changes = Targets(accesses, record_calls), changes_in(whole, accesses.flow)
     stores = Stores(whole, accesses, targets, record_calls)
     return Effects(
-        access=accesses.overall,
+        access=max(
+            accesses.overall,
+            Access.APPENDS if logs_to_a_file(whole, accesses.flow, record_calls) else Access.NONE,
+        ),
         connects=accesses.connects,
         acts_per_subtask=accesses.of(lifecycle_calls) >= Access.APPENDS,
         prints_per_record=any(map(prints, record_calls)),

@@ -54,4 +54,4 @@ def process_hazards(
 
 
 def _of_the_whole_process(call: Call) -> ThreadHazard:
-    return ThreadHazard(HazardKind.RACE, f"{call.path} acts on its whole process")
+    return ThreadHazard(HazardKind.WHOLE_PROCESS, f"{call.path} acts on its whole process")

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Set
 from typing import Any
 
+from pyflink_panda.analysis.code.reach import is_users
 from pyflink_panda.analysis.code.syntax import Definition
 from pyflink_panda.analysis.state.heap import Heap, HeapNode, HeapNodes, union
 from pyflink_panda.core.aliasing import Route
@@ -25,6 +26,18 @@ def position_of_window_contents(entry: Callable[..., Any]) -> int | None:
         if method and method == getattr(entry, "__name__", ""):
             return position
     return None
+
+
+def emits_what_pickling_changes(heap: Heap, results: HeapNodes) -> bool:
+    """Whether a result may hold a set, which gets another order, or an object that answers for any attribute.
+
+    Unpickling asks such an object for `__setstate__` before it has the attributes that it answers from.
+    """
+    classes = {part.cls for _, part in heap.within(results) if part.cls}
+    answers_all = (x for x in classes if is_users(x, set()) and hasattr(x, "__getattr__"))
+    return any(issubclass(x, set | frozenset) for x in classes) or any(
+        "__setstate__" not in dir(x) for x in answers_all
+    )
 
 
 def in_flinks_state(heap: Heap) -> HeapNodes:

@@ -1,5 +1,6 @@
 """Describes an operator's pickled Python function."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,10 +68,14 @@ def read_function(payloads: tuple[bytes, ...], job_parameters: str) -> Function:
         traits=traits,
         window=_window(adapters[0].assigner) if kind is Kind.WINDOW else None,
         hints=joined_hints([each.hints for each in found]),
-        async_calls=AsyncCalls(adapters[0].capacity, adapters[0].output_mode.name == "ORDERED")
-        if kind is Kind.ASYNC
-        else None,
+        async_calls=_async_calls(adapters[0]) if kind is Kind.ASYNC else None,
     )
+
+
+def _async_calls(descriptor: Any) -> AsyncCalls:
+    timeout_ms = descriptor.timeout.to_milliseconds()
+    is_ordered = descriptor.output_mode.name == "ORDERED"
+    return AsyncCalls(descriptor.capacity, is_ordered, timeout_ms / 1000 if timeout_ms > 0 else math.inf)
 
 
 def _window(assigner: object) -> Window:

@@ -30,7 +30,7 @@ public class PandaTimerFiring extends AbstractStreamOperator implements OneInput
   public void processWatermark(Watermark mark) throws Exception {
     Object head = FieldUtils.readField((Object) getContainingTask(), "mainOperator", true);
     if (mark.getTimestamp() != Long.MAX_VALUE || hasRecords || !(head instanceof AbstractStreamOperator)) return;
-    Object manager = ((AbstractStreamOperator) head).getTimeServiceManager().orElse(null);
+    Object manager = FieldUtils.readField(head, "timeServiceManager", true);
     if (manager == null) return;
     Method fire = InternalTimerServiceImpl.class.getDeclaredMethod("onProcessingTime", new Class[] {Long.TYPE});
     fire.setAccessible(true);

@@ -146,7 +146,7 @@ class _ProbedUdf:
             return False
         is_row_by_row = not may_call or sample.is_row_by_row(self._function.eval, self._is_live)
         if isinstance(self._probe, Probe) and self._rows_checked > 1:
-            self._probe.batch_seconds += sample.seconds_for_one_row
+            self._probe.note_batches(sample.seconds_for_one_row, sample.differs_in_last_digits)
         return is_row_by_row
 
     def _invoke(self, function: Any, call: RecordCall, _context: object) -> Iterable[Any] | None:
