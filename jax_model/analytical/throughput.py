@@ -20,7 +20,7 @@ from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array, cells_of
 from jax_model.prediction import Part, Prediction, Resource, StateAccess
 from jax_model.weights import Constants
-from jax_model.workload import Kind
+from jax_model.workload import Kind, Layout
 
 THROUGHPUT_PRIORS: Constants = {
     **{name: cost.prior_microseconds for name, cost in ENGINE_COSTS.items()},
@@ -35,6 +35,8 @@ THROUGHPUT_PRIORS: Constants = {
 }
 _SWITCH_SECONDS = 5e-3  # For so long Python lets a thread keep the GIL that another asks for.
 _ASYNC_CALL_SECONDS = 300e-6  # PyFlink starts a timer thread for each, and hands it through two more.
+# Under a backlog, the JVM hands a worker so much before the timer of a large bundle gets its turn.
+_MOST_IN_FLIGHT, _BYTES_IN_FLIGHT = 25_000, 2**21
 _MOST_FETCH_SECONDS = 500e-6  # What a state miss takes of the CPU beyond this is for decoding a large state.
 
 
@@ -68,7 +70,9 @@ def bundled_at(batch: LayoutBatch, constants: Constants, throughput: Array) -> A
     """The records in each stage's bundles at saturation. Flink's timer takes two ticks or more."""
     arriving = throughput[:, None] * batch.stages.inflow * batch.placement.shares
     cycle = np.maximum(2 * batch.jobs.bundle_seconds, constants["backlogged_seconds"])
-    bundled = np.clip(arriving * cycle, 1, batch.jobs.bundle_size)
+    in_flight = np.minimum(_MOST_IN_FLIGHT, _BYTES_IN_FLIGHT / np.maximum(batch.inputs.bytes, 1))
+    is_enlarged = batch.jobs.bundle_size > Layout.bundle_size
+    bundled = np.clip(np.maximum(arriving * cycle, is_enlarged * in_flight), 1, batch.jobs.bundle_size)
     if not batch.placement.fanned_out.any():
         return np.asarray(bundled)
     shortest = constants["shortest_block_seconds"] + 1 / np.maximum(arriving, 1e-9)

@@ -57,10 +57,10 @@ def read_the_jvm(captured: Captured, operators: Sequence[Operator]) -> list[JvmR
     roots = [_discarding(java, copy.nodes[captured.nodes[op.id]].java) for op in last]
     ids = {captured.nodes[operator.id]: operator.id for operator in operators}
     for operator in (op for op in operators if cached_keys_of(captured.node_of(op))):
-        twin = twin_without_misses(copy.nodes[captured.nodes[operator.id]].java)
-        twin.setName(f"<{twin.getId()}>")
-        ids[twin.getId()] = twin_of(operator.id)
-        roots.append(_discarding(java, twin))
+        if twin := twin_without_misses(copy.nodes[captured.nodes[operator.id]].java):
+            twin.setName(f"<{twin.getId()}>")
+            ids[twin.getId()] = twin_of(operator.id)
+            roots.append(_discarding(java, twin))
     stream_graph = stream_graph_of(environment_around(java), java_list(roots))[0]
     stream_graph.setJobName("PANDA timing")
     with running_job(java, stream_graph) as (job, result):

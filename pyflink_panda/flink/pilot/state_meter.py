@@ -18,8 +18,8 @@ from pyflink_panda.worker.report import StateCounts
 from pyflink_panda.worker.timing import ENOUGH_CALLS, TimeInState
 
 _CALLS_INSPECTED = 300
-# What the worker's two caches take for one state besides its value, and for one entry of a map.
-_ENTRY_BYTES, _MAP_ENTRY_BYTES = 1500, 250
+# What the worker's caches take besides the values: for a plain state, for a map, and for an entry of one.
+_STATE_BYTES, _MAP_BYTES, _MAP_ENTRY_BYTES = 2500, 7000, 250
 
 
 @dataclass
@@ -79,11 +79,11 @@ class StateMeter:
             return None
         has_repeats = len(self._later_fetches) >= ENOUGH_CALLS
         always = _mean(self._later_fetches) if has_repeats else 0
-        first_bytes = _mean(self._first_bytes)
+        states, first_bytes = self._backend._all_states.values(), _mean(self._first_bytes)
         growth_bytes = _mean(self._growth_bytes) if len(self._growth_bytes) >= ENOUGH_CALLS else first_bytes
         return StateCounts(
-            entries=len(self._backend._all_states),
-            bytes=_ENTRY_BYTES * len(self._backend._all_states) + first_bytes,
+            entries=len(states),
+            bytes=first_bytes + sum(_MAP_BYTES if hasattr(each, "put") else _STATE_BYTES for each in states),
             growth_bytes=max(growth_bytes, 0) if self._may_grow else 0,
             writes=_mean(self._written),
             fetches_on_a_miss=max(_mean(self._first_fetches) - always, 0),
