@@ -26,7 +26,8 @@ _SMALLER, _LARGER = (500, 200, 100, 50, 20, 10), (5000, 20_000, 100_000)
 _MOST_ROWS = 10_000  # In a pandas UDF's batch.
 _HARMLESS_SECONDS = 5
 _SHARE_OF_THE_CHECKPOINT_TIMEOUT = 0.1
-_LONGEST_SECONDS = 60  # Without checkpoints. A savepoint waits for a bundle too.
+# Without checkpoints. A savepoint waits for a bundle too, and Flink gives it 600 s.
+_LONGEST_SECONDS, _LONGEST_SECONDS_IF_BOUNDED = 60, 300
 _MOST_BYTES = 32 * 2**20  # Of a bundle's records and results, which the JVM may hold all at once.
 _CHEAP_CALL_SECONDS = 200e-6  # Beside a dearer function, the end of a bundle costs next to nothing.
 _SHARE_WORTH_LARGER_BATCHES = 0.05
@@ -103,7 +104,7 @@ def _candidate(bundle_size: int, batch_size: int) -> Candidate:
 
 def _longest_bundle_seconds(graph: LogicalGraph) -> float:
     if not graph.checkpoints or graph.batch:
-        return _LONGEST_SECONDS
+        return _LONGEST_SECONDS_IF_BOUNDED if graph.is_bounded else _LONGEST_SECONDS
     return min(
         max(graph.checkpoints.interval_seconds, _HARMLESS_SECONDS),
         _SHARE_OF_THE_CHECKPOINT_TIMEOUT * graph.checkpoints.timeout_seconds,

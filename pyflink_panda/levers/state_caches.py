@@ -1,6 +1,6 @@
 """The levers that enlarge a Python worker's caches of keyed state, which saves it round trips to the JVM."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from jax_model.workload import Keys, StateUse, Workload
 from pyflink_panda.core.context import PlanningContext
@@ -26,8 +26,8 @@ MAP_WRITE_CACHE = Setting(
     purpose="entries held back of each map state",
 )
 _SIZES = (2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000)
-_MARGIN = 1.5  # On an estimated number of keys. Room that no key takes costs nothing.
-_MOST_BYTES = 512 * 2**20  # Of one subtask of each operator, were their caches full.
+_MARGIN = 2  # On an estimated number of keys. Room that no key takes costs nothing.
+_MOST_BYTES = 512 * 2**20  # For one subtask of each operator together, were their caches full.
 
 
 class StateCacheLever(SettingLever):
@@ -37,8 +37,11 @@ class StateCacheLever(SettingLever):
         if not (states := _cached_states(context, workload)):
             return []
         needed = sum(keys.count * state.entries for keys, state in states)
-        entry_bytes = sum(_bytes_of_a_key(keys, state) / state.entries for keys, state in states)
-        sizes = _sizes(context.graph.as_written.cache_size, needed, entry_bytes)
+        sizes = _sizes(
+            context.graph.as_written.cache_size,
+            needed,
+            lambda size: sum(_bytes_when_full(keys, state, size) for keys, state in states),
+        )
         return [Candidate(((STATE_CACHE.field, size),)) for size in sizes]
 
     def risks(self, context: PlanningContext) -> Iterable[str]:
@@ -55,7 +58,7 @@ class MapCachesLever(SettingLever):
         needed = max(entries.count / keys.count for keys, entries, _ in maps)
         entry_bytes = sum(keys.count * state.map_entry_bytes for keys, _, state in maps)
         written = context.graph.as_written
-        sizes = _sizes(written.map_read_cache_size, needed, entry_bytes)
+        sizes = _sizes(written.map_read_cache_size, needed, lambda size: size * entry_bytes)
         own = written.map_read_cache_size, written.map_write_cache_size
         pairs = [own, *((size, size) for size in sizes[1:])] if sizes else []
         return [Candidate(((MAP_READ_CACHE.field, read), (MAP_WRITE_CACHE.field, x))) for read, x in pairs]
@@ -70,15 +73,18 @@ def _cached_states(context: PlanningContext, workload: Workload) -> list[tuple[K
     return states if has_evidence_on_all_state(context) else []
 
 
-def _bytes_of_a_key(keys: Keys, state: StateUse) -> float:
-    return state.bytes + (
-        state.map_entries.count / keys.count * state.map_entry_bytes if state.map_entries else 0
+def _bytes_when_full(keys: Keys, state: StateUse, size: int) -> float:
+    """What a cache of this size may come to hold. On an endless input, new keys or windows fill any."""
+    map_bytes = state.map_entries.count / keys.count * state.map_entry_bytes if state.map_entries else 0
+    most_entries = (
+        _MARGIN * keys.count * state.entries + state.fetches * state.records if state.records else size
     )
+    return min(size, most_entries) * (state.bytes + map_bytes) / state.entries
 
 
-def _sizes(own: int, needed: float, entry_bytes: float) -> list[int]:
+def _sizes(own: int, needed: float, bytes_at: Callable[[int], float]) -> list[int]:
     """The job's own size, and the least that has room for what is needed, or else the most that fits."""
-    fitting = [size for size in _SIZES if own < size <= _MOST_BYTES / entry_bytes]
+    fitting = [size for size in _SIZES if size > own and bytes_at(size) <= _MOST_BYTES]
     if needed <= own or not fitting:
         return []
     return [own, next((size for size in fitting if size >= _MARGIN * needed), fitting[-1])]

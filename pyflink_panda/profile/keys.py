@@ -1,16 +1,17 @@
 """Estimates an operator's keys, and its use of their state, from what the pilot counted on a sample."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from jax_model.key_classes import classes_in
 from jax_model.workload import Keys, StateUse
 from pyflink_panda.core.graph import LogicalGraph, Operator
+from pyflink_panda.profile.unseen_keys import unseen_keys
 from pyflink_panda.worker.report import Report, StateCounts
 
 _HOT_KEYS = 32
 _UNKNOWN_KEYS = Keys(1000)
-_ENOUGH_KEYS = 5  # Of one frequency, to go by their number.
 _RECORDS_OF_AN_ENDLESS_KEY = 100  # For which its state may grow.
 
 
@@ -36,22 +37,11 @@ def keys_from(counts: tuple[int, ...], records: float = 0) -> Keys:
 
     If the input has only so many `records`, each that is not in the sample brings at most one more key.
     """
-    unseen = min(_unseen_keys(counts), max(records - sum(counts), 0)) if records else _unseen_keys(counts)
-    distinct = len(counts) + int(unseen)
+    distinct = len(counts) + int(
+        min(unseen_keys(counts), max(records - sum(counts), 0) if records else math.inf)
+    )
     hot = [count for count in counts[:_HOT_KEYS] if count > 1 or distinct == len(counts)]
     return Keys(distinct, tuple(count / sum(counts) for count in hot), classes=classes_in(counts, distinct))
-
-
-def _unseen_keys(counts: tuple[int, ...]) -> float:
-    """Chao's estimate, by the keys that were seen once and twice.
-
-    That is too low for skewed keys. Those seen three and four times tell by how much (Chiu and others, 2014).
-    """
-    once, twice, thrice, four_times = map(counts.count, (1, 2, 3, 4))
-    unseen = once * (once - 1) / (2 * (twice + 1))
-    if four_times < _ENOUGH_KEYS:
-        return unseen
-    return unseen + thrice / (4 * four_times) * max(once - twice * thrice / (2 * four_times), 0)
 
 
 def _records_into(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Report]) -> float:

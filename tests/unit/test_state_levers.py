@@ -165,7 +165,8 @@ def test_a_pandas_udf_gets_larger_batches_only_if_each_call_is_dear():
 
 
 @pytest.mark.parametrize(
-    ("keys", "skew", "within"), [(300, 0, 1.01), (10_000, 0, 1.2), (50_000, 0, 1.4), (2000, 1, 1.6)]
+    ("keys", "skew", "within"),
+    [(300, 0, 1.01), (10_000, 0, 1.2), (50_000, 0, 1.4), (2000, 1, 1.4), (50_000, 0.8, 1.8)],
 )
 def test_the_number_of_keys_is_estimated_from_a_sample(keys, skew, within):
     assert keys / within <= keys_from(sample_of(keys, skew)).count <= keys * within
