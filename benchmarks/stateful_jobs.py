@@ -2,18 +2,16 @@
 
 import argparse
 import random
-import time
 from pathlib import Path
 
-from pyflink.common import Configuration, Encoder, Types
+from pyflink.common import Configuration, Types
 from pyflink.datastream import KeyedProcessFunction, StreamExecutionEnvironment
-from pyflink.datastream.connectors.file_system import FileSink
 from pyflink.datastream.state import ValueStateDescriptor
 
 import pyflink_panda  # noqa: F401
 from applications import APPLICATIONS
 from applications.application import Lines
-from timed_runs import note_times
+from timed_jobs import run_into
 
 _USERS = 10_000
 
@@ -48,13 +46,8 @@ def main():
     for setting in arguments.set:
         configuration.set_string(*setting.split("="))
     env = StreamExecutionEnvironment.get_execution_environment(configuration).set_parallelism(1)
-    sink = FileSink.for_row_format(str(arguments.output), Encoder.simple_string_encoder()).build()
     results = results_of(env, arguments.job, arguments.records)
-    results.map(lambda result: f"{result} {time.time()}", Types.STRING()).sink_to(sink)
-    start = time.monotonic()
-    job, submitted = env.execute_async(arguments.job), time.monotonic()
-    job.get_job_execution_result().result()
-    note_times(arguments.output, start, submitted)
+    run_into(results, arguments.output, arguments.job)
 
 
 if __name__ == "__main__":

@@ -2,17 +2,15 @@
 
 import argparse
 import json
-import time
 from pathlib import Path
 
 import aiohttp
-from pyflink.common import Encoder, Time, Types
+from pyflink.common import Time, Types
 from pyflink.datastream import AsyncDataStream, AsyncFunction, MapFunction, StreamExecutionEnvironment
-from pyflink.datastream.connectors.file_system import FileSink
 
 from pyflink_panda import hint
 from scoring_models import LIBRARIES, SCORERS, save_model
-from timed_runs import note_times
+from timed_jobs import run_into
 
 CAPACITY = 8
 _MODEL_SIZES = {"onnxruntime": 2048, "xgboost": 500, "lightgbm": 2000}
@@ -69,12 +67,7 @@ def main():
     arguments = parser.parse_args()
     env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(1)
     results = results_of(env.from_collection(range(arguments.records), Types.LONG()), arguments)
-    sink = FileSink.for_row_format(str(arguments.output), Encoder.simple_string_encoder()).build()
-    results.map(lambda result: f"{result} {time.time()}", Types.STRING()).sink_to(sink)
-    start = time.monotonic()
-    job, submitted = env.execute_async(arguments.job), time.monotonic()
-    job.get_job_execution_result().result()
-    note_times(arguments.output, start, submitted)
+    run_into(results, arguments.output, arguments.job)
 
 
 if __name__ == "__main__":
