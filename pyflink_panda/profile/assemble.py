@@ -134,9 +134,8 @@ def _measured(
 def _in_the_jobs_batches(costs: MeasuredCosts, written: Layout) -> tuple[Cost, float]:
     """A record's cost, and that of a pandas UDF's batch. The job's batches are larger than the pilot's."""
     cost = Cost(costs.wall_seconds, costs.cpu_seconds, costs.gil_seconds)
-    if not (
-        batch_seconds := min(costs.batch_seconds, _MOST_OF_A_BATCH * cost.wall_seconds * costs.batch_rows)
-    ):
+    besides_its_row = costs.one_row_seconds - cost.wall_seconds
+    if (batch_seconds := min(besides_its_row, _MOST_OF_A_BATCH * cost.wall_seconds * costs.batch_rows)) <= 0:
         return cost, 0
     more_calls = 1 / max(min(written.bundle_size, written.batch_size), 1) - 1 / costs.batch_rows
     return cost * (1 + more_calls * batch_seconds / cost.wall_seconds), batch_seconds

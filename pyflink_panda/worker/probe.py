@@ -56,7 +56,7 @@ class Probe:
         self._is_ramp_due, self._is_service_failing = assignment.most_calls_at_once > 1, False
         self._service: ServiceLimit | None = None
         self.state_watcher: StateWatcher | None = None
-        self._batch_seconds = 0.0
+        self._one_row_seconds = 0.0
         self._reporting = threading.Lock()
         bench.probes[assignment.operator_id] = self
 
@@ -118,7 +118,7 @@ class Probe:
 
     def note_batches(self, seconds_for_one_row: float, differs_in_last_digits: bool) -> None:
         """Notes what other batches showed of one of the operator's pandas UDFs."""
-        self._batch_seconds += seconds_for_one_row
+        self._one_row_seconds += seconds_for_one_row
         self._checks.state += [LAST_DIGITS] if differs_in_last_digits else []
 
     def finish(self) -> None:
@@ -284,7 +284,7 @@ class Probe:
                 setup_seconds=self._setup_seconds,
                 memory_bytes=self._usage.memory_bytes,
                 speed=self._bench.speedometer.speed(),
-                batch_seconds=self._batch_seconds,
+                one_row_seconds=self._one_row_seconds,
                 batch_rows=self._timing.records_in_a_call,
             ),
             outputs=self._tally.statistics(),

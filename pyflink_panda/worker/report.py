@@ -80,7 +80,7 @@ class MeasuredCosts:
     """The time and memory that a function took. The first three times are for each input record.
 
     They leave out round trips for state, and `miss_seconds` is what a key's first record adds besides those.
-    A pandas UDF got `batch_rows` at once, and took `batch_seconds` for a batch of one. `speed` is the core's,
+    A pandas UDF got `batch_rows` at once, and took `one_row_seconds` for a batch of one. `speed` is the core's,
     between the calls.
     """
 
@@ -91,7 +91,7 @@ class MeasuredCosts:
     setup_seconds: float = 0.0
     memory_bytes: float = 0.0
     speed: float | None = None
-    batch_seconds: float = 0.0
+    one_row_seconds: float = 0.0
     batch_rows: float = 1.0
 
 

@@ -76,7 +76,7 @@ def test_async_functions_are_measured_under_the_guard_and_so_is_what_follows(env
         of = profiles_by_name(captured)
 
     calls = {operator.name: operator.async_calls for operator in captured.graph.shown}
-    assert (calls["Sleeps"], calls["TimesOut"]) == (AsyncCalls(7, True), AsyncCalls(3, False))
+    assert (calls["Sleeps"], calls["TimesOut"]) == (AsyncCalls(7, True, 60), AsyncCalls(3, False, 0.02))
     assert [of[name].basis for name in ("Sleeps", "hex", "TimesOut", "FailsFirst")] == [Basis.MEASURED] * 4
     assert (of["Sleeps"].cost.wall_seconds >= 0.01, of["Sleeps"].selectivity) == (True, {"": 1})
     assert of["Connects"].unmeasured_because.startswith("it was about to")

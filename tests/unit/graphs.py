@@ -80,7 +80,7 @@ def report(name, wall=5e-6, cpu=None, gil=None, stopped=None, crashed=False, **f
     """`stopped` describes an effect, or the error if it `crashed`. Each field goes to its part."""
     cpu = wall if cpu is None else cpu
     besides = {
-        name: fields.pop(name) for name in ("memory_bytes", "batch_seconds", "batch_rows") if name in fields
+        name: fields.pop(name) for name in ("memory_bytes", "one_row_seconds", "batch_rows") if name in fields
     }
     costs = MeasuredCosts(wall, cpu, cpu if gil is None else gil, **besides)
     outputs = OutputStatistics(

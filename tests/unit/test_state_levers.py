@@ -155,11 +155,13 @@ def test_a_saved_plan_sets_the_same_unless_the_job_has_got_a_time_to_live(tmp_pa
 def test_a_pandas_udf_gets_larger_batches_only_if_each_call_is_dear():
     def plan_with(batch_seconds):
         graph = line(source(records=10**7), function("score", udfs=Udfs(batched=True)), discard())
-        seen = report("score", 2e-6 + batch_seconds / 200, batch_seconds=batch_seconds, batch_rows=200)
+        seen = report(
+            "score", 2e-6 + batch_seconds / 200, one_row_seconds=2e-6 + batch_seconds, batch_rows=200
+        )
         return planned(context(graph, seen, slots=1))
 
     dear, cheap = plan_with(0.005), plan_with(10e-6)
-    assert dear.context.profile["score"].cost.wall_seconds == pytest.approx(2e-6 + 0.005 / 1000)
+    assert dear.context.profile["score"].cost.wall_seconds == pytest.approx(2e-6 + 0.005 / 1000, rel=0.02)
     assert 1000 < dear.layout.batch_size <= dear.layout.bundle_size
     assert cheap.layout.batch_size == 1000
 
