@@ -80,8 +80,8 @@ class MeasuredCosts:
     """The time and memory that a function took. The first three times are for each input record.
 
     They leave out round trips for state, and `miss_seconds` is what a key's first record adds besides those.
-    A pandas UDF got `batch_rows` at once, and took `one_row_seconds` for a batch of one. `speed` is the core's,
-    between the calls.
+    A pandas UDF got `batch_rows` at once, and took `one_row_seconds` for a batch of one. `speed` is the
+    core's, between the calls.
     """
 
     wall_seconds: float = 0.0
