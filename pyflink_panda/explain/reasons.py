@@ -75,7 +75,7 @@ def _for_its_cost(
     layout, parallelism = outcome.layout, outcome.layout.parallelism[at]
     scales_apart_from_its_group = _scales_inside(operator, layout, at) or at in layout.fanned_out
     caps = [
-        x.reason
+        x.reason if (owner := graph.shown_as(x.operator)) is operator else f"as {owner.name}: {x.reason}"
         for x in group.limits
         if isinstance(x, Cap) and (x.operator == operator.id or not scales_apart_from_its_group)
         if x.concern is Concern.COPIES or not operator.async_calls

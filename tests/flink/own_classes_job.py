@@ -1,10 +1,11 @@
 """Has classes of its own in records, keys and state. The tests load it as `__main__`."""
 
 import enum
+import functools
 from dataclasses import dataclass
 
 from pyflink.common import Types
-from pyflink.datastream import KeyedProcessFunction
+from pyflink.datastream import KeyedProcessFunction, MapFunction
 from pyflink.datastream.state import ValueStateDescriptor
 
 
@@ -30,6 +31,15 @@ class Sum(KeyedProcessFunction):
         yield total.parity.name, total.amount
 
 
+class Make(MapFunction):
+    @functools.lru_cache(maxsize=8)  # noqa: B019
+    def parity_of(self, digit):
+        return Parity(int(digit) % 2)
+
+    def map(self, number):
+        return Total(self.parity_of(str(number)[-1]), 1)
+
+
 def summed(numbers, key):
-    records = numbers.map(lambda n: Total(Parity(int(n) % 2), 1)).name("make")
+    records = numbers.map(Make()).name("make")
     return records.key_by(key).process(Sum())
