@@ -23,7 +23,7 @@ from pyflink_panda.analysis.sharing.process import process_hazards
 from pyflink_panda.analysis.state.caches import caches_with_arguments
 from pyflink_panda.analysis.state.changes import changes_of
 from pyflink_panda.analysis.state.emitted import emits_what_pickling_changes
-from pyflink_panda.analysis.state.flink_state import follows_event_time, why_caching_shows
+from pyflink_panda.analysis.state.flink_state import follows_event_time, how_caching_shows
 from pyflink_panda.analysis.state.flow import ObjectFlow
 from pyflink_panda.analysis.state.opaque import opaque_assignments, opaque_variables
 from pyflink_panda.analysis.state.randomness import draws_seeded_numbers, kept_draws
@@ -96,7 +96,7 @@ def read_traits(
         batching=Batching(
             looks_across_rows(per_record, whole.bodies),
             follows_event_time(running),
-            why_caching_shows(running, whole, objects.heap),
+            *how_caching_shows(running, whole, objects.heap),
         ),
         emits_unpicklables=emits_what_pickling_changes(objects.heap, objects.results)
         or may_emit_unpicklables(

@@ -118,6 +118,13 @@ class Effects:
     stores_written: tuple[Store, ...] = ()
 
 
+class CacheEvent(Enum):
+    """What happens in PyFlink's cache of keyed state, at other times if a subtask gets other records."""
+
+    EVICTION = auto()
+    WRITE_BACK = auto()  # At the end of a bundle.
+
+
 @dataclass(frozen=True)
 class Batching:
     """How an operator's functions could tell the way in which PyFlink batches their records and state.
@@ -125,11 +132,13 @@ class Batching:
     `looks_across_rows`: given a batch, their result for one row may hang on the rows beside it.
     `follows_event_time`: they go by the watermark, which moves on only between bundles.
     `why_caching_shows`: how their results could depend on what is cached of their keyed state, in words.
+    `feels`: the event in the cache that they could tell in that way, if it is one.
     """
 
     looks_across_rows: bool = False
     follows_event_time: bool = False
     why_caching_shows: str = ""
+    feels: CacheEvent | None = None
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ def _for_its_cost(
     words = [_in_the_jvm(known) or ("cheap" if cheap else _cost(known.cost))]
     if is_guessed:
         words = ["its cost is only guessed"]
+    elif not cheap and known.basis is Basis.HINTED and operator.hints.cost is None and operator.hints.wait:
+        words[0] += f" (with a hinted wait of {units.duration(operator.hints.wait)})"
     elif not cheap and (known.observed or known.basis is not Basis.MEASURED):
         words[0] += f" ({'observed' if known.observed else known.basis})"
     if state_access and not is_guessed:

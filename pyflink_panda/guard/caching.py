@@ -6,6 +6,7 @@ from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import Operator
 from pyflink_panda.guard.aliasing import changes_to_cached_state
 from pyflink_panda.guard.batches import objections_to_other_bundles
+from pyflink_panda.guard.cached_state import why_caching_shows
 
 
 def objections_to_other_caches(context: PlanningContext) -> Iterator[str]:
@@ -13,7 +14,7 @@ def objections_to_other_caches(context: PlanningContext) -> Iterator[str]:
     graph = context.graph
     yield from changes_to_cached_state(graph)
     for operator in (each for each in graph.operators if each.function):
-        if reason := _why_caching_shows(context, operator):
+        if reason := _objection_of(context, operator):
             yield f"{graph.shown_as(operator.id).name} {reason}"
 
 
@@ -33,12 +34,9 @@ def has_evidence_on_all_state(context: PlanningContext) -> bool:
     return all(keys and keys.state for keys in keyed)
 
 
-def _why_caching_shows(context: PlanningContext, operator: Operator) -> str:
-    assert operator.function
+def _objection_of(context: PlanningContext, operator: Operator) -> str:
     if operator.keyed and context.graph.batch:
         return "has keyed state, of which Flink's batch mode holds one key at a time"
     if operator.keyed and operator.relation:
         return "is a Python aggregate, which emits its results by bundles"
-    if name := context.profile[operator.id].overheads.lossy_state:
-        return f"keeps a value in {name!r} that is not read back the same, as a FLOAT or a set is not"
-    return operator.function.batching.why_caching_shows
+    return why_caching_shows(context, operator)

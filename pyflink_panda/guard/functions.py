@@ -9,6 +9,7 @@ from pyflink_panda.core.profile import Basis
 from pyflink_panda.core.sinks import WritesTo
 from pyflink_panda.core.traits import LAST_DIGITS, OTHER_ROWS, Access
 from pyflink_panda.guard.aliasing import changes_a_shared_object
+from pyflink_panda.guard.cached_state import cache_as_state
 from pyflink_panda.guard.limits import Cap, KeepWorkers, Limit, Pin, Tie, hint_flag, unless_threads_are_hinted
 
 _MOST_NAMED = 3
@@ -31,6 +32,7 @@ def state_of(context: PlanningContext, operator: Operator) -> tuple[str, ...]:
             if each != LAST_DIGITS or context.graph.is_bounded
         ),
         *(["objects of the function before it"] if shares else []),
+        *cache_as_state(context, operator),
     ]
     return tuple(dict.fromkeys(found))
 

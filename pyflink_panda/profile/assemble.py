@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jax_model.key_classes import miss_share
 from jax_model.workload import Cost, Layout, StateUse
+from pyflink_panda.analysis.script.changes import fixed_hash_seed
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.outputs import MAIN_OUTPUT
 from pyflink_panda.core.profile import Basis, OperatorProfile, Overheads, Profile
@@ -14,7 +15,7 @@ from pyflink_panda.profile.assignments import unreachable_reason
 from pyflink_panda.profile.estimate import estimate
 from pyflink_panda.profile.jvm_costs import JvmCost, share_timed
 from pyflink_panda.profile.keys import keys_of
-from pyflink_panda.worker.report import MeasuredCosts, Report, StopCause
+from pyflink_panda.worker.report import MeasuredCosts, Report, StateCounts, StopCause
 
 _MOST_OF_A_BATCH = 0.95  # That is taken not to depend on its rows.
 _LEAST_MISSES = 0.05  # Of the records. The cost of fewer is lost in the noise.
@@ -126,9 +127,14 @@ def _measured(
             report.outputs.coding_seconds,
             Cost(*report.costs.miss_seconds),
             batch_seconds=batch_seconds,
-            lossy_state=report.state.lossy_state if report.state else "",
+            lossy_state=_lossy_state(report.state) if report.state else "",
         ),
     )
+
+
+def _lossy_state(counts: StateCounts) -> str:
+    """Without a fixed hash seed, a set of text has another order in each run anyway."""
+    return counts.lossy_state or ("" if fixed_hash_seed() is None else counts.state_with_a_set)
 
 
 def _in_the_jobs_batches(costs: MeasuredCosts, written: Layout) -> tuple[Cost, float]:

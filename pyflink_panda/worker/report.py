@@ -127,7 +127,8 @@ class StateCounts:
 
     A key's state has `bytes` after its first record, and `growth_bytes` more after each further one.
     `map_entry_counts` are how often each entry of map state was looked up, in descending order.
-    `lossy_state` names a state whose type would change a value that was put into it.
+    `lossy_state` names a state whose type would change a value that was put into it, and
+    `state_with_a_set` one that would change only the order of a set of text.
     """
 
     entries: int
@@ -141,6 +142,7 @@ class StateCounts:
     map_entry_counts: tuple[int, ...] = ()
     map_entry_bytes: float = 0.0
     lossy_state: str = ""
+    state_with_a_set: str = ""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from pyflink.datastream.state import (
 )
 from stages import profiles_by_name
 
+from pyflink_panda.analysis.script.changes import fixed_hash_seed
+from pyflink_panda.core.traits import CacheEvent
 from pyflink_panda.flink.capture.job import capture
 from pyflink_panda.levers.state_caches import STATE_CACHE
 
@@ -50,6 +52,32 @@ class Profiles(KeyedProcessFunction):
         yield context.get_current_key(), kind, count
 
 
+class Collects(KeyedProcessFunction):
+    def __init__(self, convert):
+        self.convert = convert
+
+    def open(self, runtime_context):
+        self.seen = runtime_context.get_state(ValueStateDescriptor("seen", Types.PICKLED_BYTE_ARRAY()))
+
+    def process_element(self, record, context):
+        self.seen.update(seen := (self.seen.value() or set()) | {self.convert(record)})
+        yield len(seen)
+
+
+def add_to_the_first(first, second):
+    first["clicks"] += second["clicks"]
+    return first
+
+
+def add_to_the_second(first, second):
+    second["clicks"] += first["clicks"]
+    return second
+
+
+def add_up(first, second):
+    return {**first, "clicks": first["clicks"] + second["clicks"]}
+
+
 def by_key(env, records):
     return env.from_collection(records, Types.LONG()).key_by(lambda number: number % KEYS, Types.LONG())
 
@@ -65,6 +93,8 @@ def piloted():
         "integers as doubles": Adds(Types.DOUBLE()),
         "expiring": Adds(Types.LONG(), expires=True),
         "profiles": Profiles(),
+        "set of text": Collects(str),
+        "set of numbers": Collects(int),
     }
     for name, function in functions.items():
         keyed.process(function).name(name)
@@ -90,7 +120,20 @@ def test_the_entries_of_maps_are_counted_and_a_list_is_seen_to_grow(piloted):
 
 def test_a_type_that_changes_a_value_is_found(piloted):
     lossy = {name for name, known in piloted.items() if known.overheads.lossy_state}
-    assert lossy == {"floats", "integers as doubles"}
+    of_text = set() if fixed_hash_seed() is None else {"set of text"}
+    assert lossy == {"floats", "integers as doubles", "set of numbers", *of_text}
+
+
+def test_a_reduce_in_place_could_tell_the_cache_only_in_windows_that_overlap():
+    env, reducers = environment(), (add_to_the_first, add_to_the_second, add_up)
+    keyed = by_key(env, [1])
+    for reducer in reducers:
+        keyed.count_window(4, 2).reduce(reducer).name(f"sliding {reducer.__name__}")
+        keyed.count_window(4).reduce(reducer).name(f"tumbling {reducer.__name__}")
+    windows = [each for each in capture(env, {}).graph.operators if each.window]
+    telling = {each.name for each in windows if each.function.batching.feels is CacheEvent.EVICTION}
+    assert len(windows) == 2 * len(reducers)
+    assert telling == {"sliding add_to_the_first", "sliding add_to_the_second"}
 
 
 def test_the_jobs_own_cache_size_is_read():

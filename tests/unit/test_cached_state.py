@@ -1,10 +1,15 @@
 """Whether reading a keyed function shows that PyFlink's caches or bundles could change its results."""
 
+import heapq
+
+import numpy as np
 import pytest
 from pyflink.common import Time, Types
 from pyflink.datastream.state import MapStateDescriptor, StateTtlConfig, ValueStateDescriptor
+from sklearn.linear_model import LinearRegression
 
 from pyflink_panda.analysis.traits import read_traits
+from pyflink_panda.core.traits import CacheEvent
 
 ANY = Types.PICKLED_BYTE_ARRAY()
 
@@ -70,6 +75,64 @@ class WritesAfterAHelper(Keyed):
         self.state.update(profile)
 
 
+def mean_of(amounts):
+    return sum(amounts) / len(amounts)
+
+
+class ReadsAfterWriting(Keyed):
+    def __init__(self):
+        self.model = LinearRegression().fit([[0], [1]], [0, 1])
+
+    def process_element(self, record, context):
+        recent = self.state.value() or []
+        recent.append(record)
+        self.state.update(recent)
+        result = {"mean": mean_of(recent), "deviation": np.std(recent)}
+        result["score"] = self.model.predict([recent[-1:]])
+        yield result
+
+
+class PushesAfterWriting(Keyed):
+    def process_element(self, record, context):
+        best = self.state.value() or []
+        best.sort()
+        self.state.update(best)
+        heapq.heappush(best, record)
+
+
+class ExtendsAfterWriting(Keyed):
+    def process_element(self, record, context):
+        recent = self.state.value() or []
+        recent.sort()
+        self.state.update(recent)
+        recent += [record]
+
+
+class SetsAfterWriting(Keyed):
+    def process_element(self, record, context):
+        profile = self.state.value() or {"visits": 0}
+        profile["visits"] += 1
+        self.state.update(profile)
+        profile["last"] = record
+
+
+class ChangesFarDown(Keyed):
+    def process_element(self, record, context):
+        profile = self.state.value() or {"visits": 0}
+        profile["last"] = record
+        self.state.update(profile)
+        self.first(profile)
+
+    def first(self, profile):
+        self.second(profile)
+
+    def second(self, profile):
+        self.third(profile)
+
+    def third(self, profile):
+        bump(profile)
+
+
 class ChangesWithNoName(Keyed):
     def process_element(self, record, context):
         self.state.value().append(record)
@@ -115,6 +178,41 @@ class ClearsAndRemoves(WithAMap):
             self.seen.clear()
 
 
+class AsksIfEmpty(WithAMap):
+    def process_element(self, record, context):
+        self.seen.put(record, self.seen.is_empty())
+
+
+class RemovesAndAsksIfEmpty(WithAMap):
+    def process_element(self, record, context):
+        self.seen.remove(record)
+        yield self.seen.is_empty()
+
+
+class WithTwoStates:
+    def open(self, context):
+        self.first = context.get_state(ValueStateDescriptor("first", ANY))
+        self.current = context.get_state(ValueStateDescriptor("current", ANY))
+
+
+class KeepsOneObjectInBoth(WithTwoStates):
+    def process_element(self, record, context):
+        current = self.current.value()
+        if current is None:
+            current = {"visits": 0}
+            self.first.update(current)
+        current["visits"] += 1
+        self.current.update(current)
+
+
+class KeepsAnObjectInEach(WithTwoStates):
+    def process_element(self, record, context):
+        current = self.current.value() or {"visits": 0}
+        current["visits"] += 1
+        self.current.update(current)
+        self.first.update(self.first.value() or record)
+
+
 class SetsATimer(Counts):
     def process_element(self, record, context):
         context.timer_service().register_event_time_timer(record)
@@ -125,27 +223,47 @@ def batching_of(cls):
     return read_traits([function.process_element], [function.open]).batching
 
 
-@pytest.mark.parametrize("cls", [Counts, WritesBack, WritesAfterAHelper, LooksUp, SetsATimer])
+@pytest.mark.parametrize(
+    "cls",
+    [
+        Counts,
+        WritesBack,
+        WritesAfterAHelper,
+        LooksUp,
+        SetsATimer,
+        AsksIfEmpty,
+        KeepsAnObjectInEach,
+        ReadsAfterWriting,
+    ],
+)
 def test_a_function_that_writes_back_what_it_changes_cannot_tell_the_cache(cls):
     assert not batching_of(cls).why_caching_shows
 
 
 @pytest.mark.parametrize(
-    ("cls", "cause"),
+    ("cls", "cause", "event"),
     [
-        (WritesOnlyAtFirst, "without writing it back"),
-        (LeavesEarly, "without writing it back"),
-        (ChangesInAHelper, "without writing it back"),
-        (ChangesWithNoName, "without writing it back"),
-        (Expires, "time to live"),
-        (ExpiresByTheScript, "time to live"),
-        (Lists, "goes through map state"),
-        (Loops, "goes through map state"),
-        (ClearsAndRemoves, "clears map state"),
+        (WritesOnlyAtFirst, "without writing it back", CacheEvent.EVICTION),
+        (LeavesEarly, "without writing it back", CacheEvent.EVICTION),
+        (ChangesInAHelper, "without writing it back", CacheEvent.EVICTION),
+        (ChangesWithNoName, "without writing it back", CacheEvent.EVICTION),
+        (PushesAfterWriting, "without writing it back", CacheEvent.EVICTION),
+        (ExtendsAfterWriting, "without writing it back", CacheEvent.EVICTION),
+        (SetsAfterWriting, "without writing it back", CacheEvent.EVICTION),
+        (ChangesFarDown, "without writing it back", CacheEvent.EVICTION),
+        (KeepsOneObjectInBoth, "two of its states hold", CacheEvent.EVICTION),
+        (Expires, "time to live", None),
+        (ExpiresByTheScript, "time to live", None),
+        (Lists, "goes through map state", CacheEvent.WRITE_BACK),
+        (Loops, "goes through map state", CacheEvent.WRITE_BACK),
+        (RemovesAndAsksIfEmpty, "is_empty", CacheEvent.WRITE_BACK),
+        (ClearsAndRemoves, "clears map state", None),
     ],
 )
-def test_any_other_could(cls, cause):
-    assert cause in batching_of(cls).why_caching_shows
+def test_any_other_could(cls, cause, event):
+    batching = batching_of(cls)
+    assert cause in batching.why_caching_shows
+    assert batching.feels is event
 
 
 def test_a_timer_in_event_time_could_tell_longer_bundles():

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from counters import MODEL, STOPPED, job, manifest_for, snapshots
-from graphs import HOST, context, function, keyed, line, planned, report, sink, source, topic
+from graphs import HOST, context, discard, function, keyed, line, planned, report, sink, source, topic
 from outputs import print_plan, replay, report_plan, save_plan
 
 from jax_model.workload import Kind
@@ -255,3 +255,9 @@ def test_observe_does_not_pick_among_untimed_functions_of_one_chain():
     graph = job(topic(), function("call"), function("again"), sink())
     seen = observed(context(graph, STOPPED, piloted=False), ["topic"] * 4, {"topic": 1})
     assert dict(printing.summary(seen))["Bottleneck"] == "call or again"
+
+
+def test_a_hinted_wait_is_not_passed_off_as_the_whole_cost():
+    graph = line(source(), function("score", hints={"wait": 50e-6}), discard())
+    plan = planned(context(graph, report("score", 2e-3), slots=2))
+    assert plan.rows[1].reason.startswith("holds the GIL for 2.1 ms a record (with a hinted wait of 50 us)")

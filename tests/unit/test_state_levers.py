@@ -13,7 +13,7 @@ from jax_model.analytical.model import AnalyticalModel
 from jax_model.workload import Kind, StateUse
 from pyflink_panda.core.graph import Checkpoints, Relation, Udfs
 from pyflink_panda.core.options import Options
-from pyflink_panda.core.traits import Batching, Traits
+from pyflink_panda.core.traits import Batching, CacheEvent, Traits
 from pyflink_panda.errors import TuningError
 from pyflink_panda.levers.state_caches import STATE_CACHE
 from pyflink_panda.levers.table import configuration_for
@@ -74,7 +74,7 @@ def test_the_jobs_own_cache_stays_and_is_what_the_plan_predicts_with():
         (
             job(),
             replace(COUNTER, lossy_state="mean"),
-            "count keeps a value in 'mean' that is not read back the same",
+            "count keeps a value in 'mean' that Flink hands back changed",
         ),
         (job(batch=True), COUNTER, "batch mode holds one key at a time"),
         (job(relation=Relation()), COUNTER, "emits its results by bundles"),
@@ -84,6 +84,35 @@ def test_nothing_is_enlarged_where_a_function_could_tell_and_the_plan_says_why(g
     plan = plan_for(graph, counts=counts)
     assert settings_of(plan) == (1000, 1000, 1)
     assert any(cause in text for note in plan.notes for text in note.lines)
+
+
+def feeling(event):
+    return Traits(batching=Batching(why_caching_shows="could tell", feels=event))
+
+
+def subtasks_of_a_slow_counter(graph, keys, counts=COUNTER):
+    reports = report("key", key_counts=sample_of(keys)), report("count", 5e-3, state_counts=counts)
+    return planned(context(graph, *reports, slots=2)).layout.parallelism[graph.position("count")]
+
+
+@pytest.mark.parametrize(
+    ("traits", "counts"),
+    [(feeling(CacheEvent.EVICTION), COUNTER), (None, replace(COUNTER, lossy_state="mean"))],
+)
+def test_a_function_that_could_tell_an_eviction_scales_only_if_there_is_none(traits, counts):
+    graph = job(traits=traits)
+    assert [subtasks_of_a_slow_counter(graph, keys, counts) for keys in (100, 10_000)] == [2, 1]
+
+
+def test_one_that_could_tell_a_bundles_end_scales_only_where_the_clock_decides_that():
+    graphs = (job(records, feeling(CacheEvent.WRITE_BACK)) for records in (None, 200_000))
+    assert [subtasks_of_a_slow_counter(graph, 100) for graph in graphs] == [2, 1]
+
+
+@pytest.mark.parametrize(("seed", "subtasks"), [(None, 2), ("0", 1)])
+def test_the_order_of_a_set_of_text_counts_only_with_a_fixed_hash_seed(monkeypatch, seed, subtasks):
+    monkeypatch.setattr("pyflink_panda.profile.assemble.fixed_hash_seed", lambda: seed)
+    assert subtasks_of_a_slow_counter(job(), 10_000, replace(COUNTER, state_with_a_set="pages")) == subtasks
 
 
 def test_nothing_is_enlarged_for_state_that_the_pilot_did_not_see():

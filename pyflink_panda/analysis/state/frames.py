@@ -122,6 +122,7 @@ class Frame:
         self._variables = before if jumps else _joined([self._variables, before])
 
     def _statement(self, node: ast.stmt) -> None:
+        self._at(node)
         match node:
             case ast.Assign(targets, value):
                 values = self._value(value)

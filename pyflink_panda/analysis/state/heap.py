@@ -144,6 +144,7 @@ class Heap:
     `locks` those that the code now holds, and `cached` the results that an `lru_cache` keeps.
     `requested` are the clients to which the present call has sent a request, on every branch.
     `read_from_state` is what Flink's state hands out, and `read_again` what is read after its `yield`.
+    `changed_at` has the code that may change each object, and the nearest calls that lead there.
     """
 
     def __init__(self, shared_ids: set[int]) -> None:
@@ -153,6 +154,7 @@ class Heap:
         self.changed: dict[Holder, None] = {}
         self.changed_once: dict[Holder, None] = {}
         self.changed_routes: set[Route] = set()
+        self.changed_at: dict[HeapNode, set[Hashable]] = {}
         self.overwritten: set[Route] = set()
         self.touches: dict[HeapNode, set[Touch]] = {}
         self.locks = self.cached = self.requested = self.read_from_state = self.read_again = NOTHING
@@ -314,6 +316,7 @@ class Heap:
         """Notes that the code may change the object: only its part `key`, and by this method, if known."""
         touch = Touch(TouchKind.CHANGE, method, self.phase, self.locks, key, holder)
         self.touches.setdefault(node, set()).add(touch)
+        self.changed_at.setdefault(node, set()).update(self.site)
         self.overwrite(node, key)
         if node.route is not None:
             self.changed_routes.add(node.route)

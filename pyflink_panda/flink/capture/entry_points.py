@@ -77,3 +77,9 @@ def entry_points(adapter: object) -> EntryPoints:
     found = EntryPoints()
     found.search(adapter)
     return found
+
+
+def reducer_of(window: Any) -> Callable[..., Any] | None:
+    """The function with which a window reduces its records, if it does."""
+    reducer = attributes(window.window_state_descriptor).get("_reduce_function")
+    return (attributes(reducer).get("_func") or reducer.reduce) if reducer else None

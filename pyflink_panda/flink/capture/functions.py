@@ -8,10 +8,11 @@ import cloudpickle
 
 from jax_model.workload import Kind, Window
 from pyflink_panda.analysis.code.reach import attributes
+from pyflink_panda.analysis.state.flink_state import changes_what_it_reduces
 from pyflink_panda.analysis.traits import read_traits
 from pyflink_panda.core.graph import AsyncCalls
-from pyflink_panda.core.traits import Traits
-from pyflink_panda.flink.capture.entry_points import entry_points, is_pyflinks
+from pyflink_panda.core.traits import CacheEvent, Traits
+from pyflink_panda.flink.capture.entry_points import entry_points, is_pyflinks, reducer_of
 from pyflink_panda.flink.capture.key_flows import read_key_flow
 from pyflink_panda.options.hints import joined_hints
 
@@ -60,16 +61,26 @@ def read_function(payloads: tuple[bytes, ...], job_parameters: str) -> Function:
     traits = replace(traits, key_flow=read_key_flow(adapters[0], traits, found[0].lifecycle))
     if "NullByteKeySelector.get_key" in found[0].builtins:
         traits = replace(traits, constant_key=True)
+    window = _window(adapters[0].assigner) if kind is Kind.WINDOW else None
+    if window and window.shape in ("sliding", "custom") and _changes_its_records(adapters[0], traits):
+        reason = "may change a record that several of its windows hold"
+        batching = replace(traits.batching, why_caching_shows=reason, feels=CacheEvent.EVICTION)
+        traits = replace(traits, batching=batching)
     return Function(
         payloads=payloads,
         kind=kind,
         names=tuple(dict.fromkeys(name for each in found for name in each.names)),
         builtins=tuple(found[0].builtins),
         traits=traits,
-        window=_window(adapters[0].assigner) if kind is Kind.WINDOW else None,
+        window=window,
         hints=joined_hints([each.hints for each in found]),
         async_calls=_async_calls(adapters[0]) if kind is Kind.ASYNC else None,
     )
+
+
+def _changes_its_records(window: Any, traits: Traits) -> bool:
+    reducer = reducer_of(window)
+    return bool(traits.aliasing.changed or (reducer and changes_what_it_reduces(reducer)))
 
 
 def _async_calls(descriptor: Any) -> AsyncCalls:

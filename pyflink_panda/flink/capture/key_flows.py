@@ -10,7 +10,7 @@ from pyflink_panda.analysis.keys.key_flows import Method
 from pyflink_panda.analysis.state.flow import Input
 from pyflink_panda.core.key_flow import Emission, Field, KeyFlow
 from pyflink_panda.core.traits import Traits
-from pyflink_panda.flink.capture.entry_points import is_pyflinks
+from pyflink_panda.flink.capture.entry_points import is_pyflinks, reducer_of
 
 _OF_A_PROCESS_FUNCTION = {
     **dict.fromkeys(
@@ -57,12 +57,8 @@ def _of_a_reduce(function: Method, lifecycle: Sequence[Method]) -> KeyFlow:
 def _of_a_window(window: Any, lifecycle: Sequence[Method]) -> KeyFlow:
     state, function = window.window_state_descriptor, window.internal_window_function._wrapped_function
     if is_pyflinks(type(function)):  # It passes on the result of a reduce, or of an aggregate.
-        reducer = attributes(state).get("_reduce_function")
-        return (
-            _of_a_reduce(attributes(reducer).get("_func") or reducer.reduce, lifecycle)
-            if reducer
-            else KeyFlow()
-        )
+        reducer = reducer_of(window)
+        return _of_a_reduce(reducer, lifecycle) if reducer else KeyFlow()
     if "All" in type(window.internal_window_function).__name__:  # It is given no key.
         return KeyFlow()
     elements = Input.RECORDS if type(state).__name__ == "ListStateDescriptor" else Input.OTHER

@@ -6,6 +6,7 @@ differ, a function's results depend on what is cached.
 
 from typing import Any
 
+import objsize
 from pyflink.common import Row
 
 from pyflink_panda.worker.fidelity import is_alike
@@ -22,6 +23,15 @@ def loses_something(coder: Any, value: object) -> bool:
     return _rounds(coder) or not _is_the_same(value, decoded)
 
 
+def holds_a_set_of_text(value: object) -> bool:
+    """Such a set comes back in another order, which only shows if the hash seed is the same in each run."""
+    return any(map(_is_a_set_of_text, objsize.traverse_bfs(value)))
+
+
+def _is_a_set_of_text(value: object) -> bool:
+    return isinstance(value, set | frozenset) and all(isinstance(each, str | bytes) for each in value)
+
+
 def _rounds(coder: object) -> bool:
     """Whether a coder has a part of 32-bit floats, which a sample's round numbers may survive."""
     parts = [x for each in vars(coder).values() for x in (each if isinstance(each, list) else [each])]
@@ -36,5 +46,7 @@ def _is_the_same(value: Any, decoded: Any) -> bool:
         return _is_the_same(list(value.items()), list(decoded.items()))
     if isinstance(value, list | tuple | Row):
         return len(value) == len(decoded) and all(map(_is_the_same, value, decoded))
-    is_a_scalar = type(value).__module__ in ("builtins", "datetime", "decimal") and type(value) is not set
+    if isinstance(value, set | frozenset):
+        return _is_a_set_of_text(value) and value == decoded
+    is_a_scalar = type(value).__module__ in ("builtins", "datetime", "decimal")
     return repr(value) == repr(decoded) if is_a_scalar else is_alike(value, decoded)

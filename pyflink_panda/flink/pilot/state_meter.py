@@ -12,7 +12,7 @@ from typing import Any
 import objsize
 
 from pyflink_panda.analysis.code.digest import digest
-from pyflink_panda.flink.pilot.state_fidelity import loses_something
+from pyflink_panda.flink.pilot.state_fidelity import holds_a_set_of_text, loses_something
 from pyflink_panda.worker.once import once
 from pyflink_panda.worker.report import StateCounts
 from pyflink_panda.worker.timing import ENOUGH_CALLS, TimeInState
@@ -51,7 +51,7 @@ class StateMeter:
         self._first_bytes: list[int] = []
         self._growth_bytes: list[int] = []
         self._last_bytes: dict[str, int] = {}
-        self._may_grow, self._lossy_state = False, ""
+        self._may_grow, self._lossy_state, self._state_with_a_set = False, "", ""
 
     @contextlib.contextmanager
     def watching(self, key: str | None) -> Iterator[TimeInState]:
@@ -93,6 +93,7 @@ class StateMeter:
             map_entry_counts=tuple(sorted(self._map_entries.values(), reverse=True)),
             map_entry_bytes=_MAP_ENTRY_BYTES + _mean(self._map_entry_bytes),
             lossy_state=self._lossy_state,
+            state_with_a_set=self._state_with_a_set,
         )
 
     def _inspect(self, key: str, changed: list[Any]) -> None:
@@ -113,6 +114,8 @@ class StateMeter:
                 self._may_grow |= hasattr(state, "add_all") or any(_has_a_container(x) for _, x in written)
             if any(loses_something(coder, value) for coder, value in written):
                 self._lossy_state = self._lossy_state or state.name
+            if any(holds_a_set_of_text(value) for _, value in written):
+                self._state_with_a_set = state.name
         if key in self._last_bytes:
             self._growth_bytes.append(replaced_bytes - self._last_bytes[key] + appended_bytes)
         else:

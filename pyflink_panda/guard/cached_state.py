@@ -1,0 +1,36 @@
+"""Tells whether a keyed function's results depend on what PyFlink's cache holds of its state."""
+
+from pyflink_panda.core.context import PlanningContext
+from pyflink_panda.core.graph import Operator
+from pyflink_panda.core.traits import CacheEvent
+
+_MARGIN = 2  # On an estimated number of keys.
+
+
+def why_caching_shows(context: PlanningContext, operator: Operator) -> str:
+    """Says how another cache could change the function's results, after its name. Or nothing."""
+    assert operator.function
+    if name := context.profile[operator.id].overheads.lossy_state:
+        return f"keeps a value in {name!r} that Flink hands back changed"
+    return operator.function.batching.why_caching_shows
+
+
+def cache_as_state(context: PlanningContext, operator: Operator) -> list[str]:
+    """Labels the cache, if the function could tell from it which other keys its subtask gets, and when.
+
+    On a stream the clock ends the bundles, so what is written back when differs from run to run anyway.
+    """
+    graph = context.graph
+    if not (operator.function and operator.keyed) or graph.batch:
+        return []
+    feels = operator.function.batching.feels
+    feels_evictions = feels is CacheEvent.EVICTION or context.profile[operator.id].overheads.lossy_state
+    can_tell = (feels is CacheEvent.WRITE_BACK and graph.is_bounded) or (
+        feels_evictions and _may_evict(context, operator)
+    )
+    return [f"its subtask's cache, as it {why_caching_shows(context, operator)}"] if can_tell else []
+
+
+def _may_evict(context: PlanningContext, operator: Operator) -> bool:
+    keys, size = context.profile[operator.id].keys, context.graph.as_written.cache_size
+    return size > 0 and not (keys and keys.state and _MARGIN * keys.count * keys.state.entries <= size)
