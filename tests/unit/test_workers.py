@@ -52,7 +52,7 @@ def test_a_character_that_a_worker_prints_in_two_parts_arrives_whole(capsys):
     with WorkerLink([]) as link:
         with connected(link, Channel.STDOUT) as console:
             for part in (b"caf\xc3", b"\xa9\n\xff", b"end"):
-                console.send_bytes(part)
+                console.send(("", part))
         with connected(link, Channel.REQUESTS) as requests:
             requests.recv()  # The link has by now accepted the earlier connection too.
     assert capsys.readouterr().out == "café\n\ufffdend"
