@@ -104,7 +104,8 @@ def test_selectivity_and_keys(pilot):
 def test_key_groups_state_misses_and_coding_are_measured(pilot):
     trail = pilot.of["Trail"]
     assert sorted(filter(None, trail.keys.group_counts)) == [60, 60, 60, 420]
-    assert trail.overheads.miss.wall_seconds > 0 == pilot.of["wait"].overheads.miss.wall_seconds
+    assert (trail.keys.state.fetches_on_a_miss, trail.keys.state.fetches) == (1, 0)
+    assert pilot.of["wait"].overheads.miss.wall_seconds == 0
     assert trail.overheads.coding_seconds > 0
 
 
