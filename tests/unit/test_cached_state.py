@@ -205,6 +205,14 @@ class KeepsOneObjectInBoth(WithTwoStates):
         self.current.update(current)
 
 
+class WritesOnlyOneBack(WithTwoStates):
+    def process_element(self, record, context):
+        current = self.current.value() or {"visits": 0}
+        current["visits"] += 1
+        self.current.update(current)
+        self.first.value().append(record)
+
+
 class KeepsAnObjectInEach(WithTwoStates):
     def process_element(self, record, context):
         current = self.current.value() or {"visits": 0}
@@ -250,6 +258,7 @@ def test_a_function_that_writes_back_what_it_changes_cannot_tell_the_cache(cls):
         (PushesAfterWriting, "without writing it back", CacheEvent.EVICTION),
         (ExtendsAfterWriting, "without writing it back", CacheEvent.EVICTION),
         (SetsAfterWriting, "without writing it back", CacheEvent.EVICTION),
+        (WritesOnlyOneBack, "without writing it back", CacheEvent.EVICTION),
         (ChangesFarDown, "without writing it back", CacheEvent.EVICTION),
         (KeepsOneObjectInBoth, "two of its states hold", CacheEvent.EVICTION),
         (Expires, "time to live", None),

@@ -42,6 +42,7 @@ class Paths:
         changing = () if self._sites.isdisjoint(nodes) else nodes
         changed = self._origins_of(each for node in changing for each in _changed_by(node))
         self.has_a_change |= bool(changed)
+        self.leaves_one_unwritten |= any(map(_changes_a_value_with_no_name, changing))
         return (unwritten | changed) - self._origins_of(each for node in nodes for each in _written_by(node))
 
     def _leave(self, unwritten: frozenset[str]) -> frozenset[str]:
@@ -80,6 +81,19 @@ def _changed_by(node: ast.AST) -> Iterator[ast.AST]:
             yield target
         case ast.Call(callee, given, keywords) if not _is_a_write(node):
             yield from (ast.Name(_root(each)) for each in (callee, *given, *(x.value for x in keywords)))
+
+
+def _changes_a_value_with_no_name(node: ast.AST) -> bool:
+    """As `self.recent.value().append(item)` does. No later call can write such a value back."""
+    match node:
+        case (
+            ast.Call(ast.Attribute(holder))
+            | ast.Attribute(holder, ctx=ast.Store() | ast.Del())
+            | ast.Subscript(holder, ctx=ast.Store() | ast.Del())
+        ):
+            is_looked_up = any(isinstance(each, ast.Call | ast.Subscript) for each in ast.walk(holder))
+            return is_looked_up and _root(holder) == "self"
+    return False
 
 
 def _written_by(node: ast.AST) -> list[ast.expr]:
