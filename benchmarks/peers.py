@@ -39,10 +39,15 @@ def expert_candidates(problem: Problem, plan: Layout) -> list[Layout]:
 
 def expert_settings(problem: Problem, plan: Layout) -> list[Layout]:
     """The expert's uniform layouts with the largest caches and bundles that the guard allows for the job."""
-    own = replace(problem.as_written, workers=Workers.PER_SLOT)
+    return [_with_the_largest_settings(problem, each) for each in uniform_candidates(problem, plan)]
+
+
+def _with_the_largest_settings(problem: Problem, layout: Layout) -> Layout:
     for choice in problem.settings:
-        own = choice.candidates[-1].set_in(own)
-    return _uniform(problem, replace(own, bundle_seconds=problem.as_written.bundle_seconds), plan)
+        offered = (each.set_in(layout) for each in reversed(choice.candidates))
+        timed_as_written = (replace(each, bundle_seconds=layout.bundle_seconds) for each in offered)
+        layout = next((each for each in timed_as_written if _fits(problem, each)), layout)
+    return layout
 
 
 def _uniform(problem: Problem, layout: Layout, plan: Layout) -> list[Layout]:
