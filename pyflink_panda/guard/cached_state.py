@@ -4,7 +4,7 @@ from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import Operator
 from pyflink_panda.core.traits import CacheEvent
 
-_MARGIN = 2  # On an estimated number of keys.
+MARGIN_ON_KEYS = 2  # The room that a cache needs, for each key of an estimate.
 
 
 def why_caching_shows(context: PlanningContext, operator: Operator) -> str:
@@ -33,4 +33,4 @@ def cache_as_state(context: PlanningContext, operator: Operator) -> list[str]:
 
 def _may_evict(context: PlanningContext, operator: Operator) -> bool:
     keys, size = context.profile[operator.id].keys, context.graph.as_written.cache_size
-    return size > 0 and not (keys and keys.state and _MARGIN * keys.count * keys.state.entries <= size)
+    return size > 0 and not (keys and keys.state and MARGIN_ON_KEYS * keys.count * keys.state.entries <= size)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from jax_model.workload import Keys, StateUse, Workload
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.problem import Candidate
+from pyflink_panda.guard.cached_state import MARGIN_ON_KEYS
 from pyflink_panda.guard.caching import has_evidence_on_all_state, objections_to_other_caches
 from pyflink_panda.levers.setting import Setting, SettingLever
 
@@ -26,7 +27,6 @@ MAP_WRITE_CACHE = Setting(
     purpose="entries held back of each map state",
 )
 _SIZES = (2000, 5000, 10_000, 20_000, 50_000, 100_000, 200_000, 500_000)
-_MARGIN = 2  # On an estimated number of keys. Room that no key takes costs nothing.
 _MOST_BYTES = 512 * 2**20  # For one subtask of each operator together, were their caches full.
 
 
@@ -77,7 +77,7 @@ def _bytes_when_full(keys: Keys, state: StateUse, size: int) -> float:
     """What a cache of this size may come to hold. On an endless input, new keys or windows fill any."""
     map_bytes = state.map_entries.count / keys.count * state.map_entry_bytes if state.map_entries else 0
     most_entries = (
-        _MARGIN * keys.count * state.entries + state.fetches * state.records if state.records else size
+        MARGIN_ON_KEYS * keys.count * state.entries + state.fetches * state.records if state.records else size
     )
     return min(size, most_entries) * (state.bytes + map_bytes) / state.entries
 
@@ -87,4 +87,4 @@ def _sizes(own: int, needed: float, bytes_at: Callable[[int], float]) -> list[in
     fitting = [size for size in _SIZES if size > own and bytes_at(size) <= _MOST_BYTES]
     if needed <= own or not fitting:
         return []
-    return [own, next((size for size in fitting if size >= _MARGIN * needed), fitting[-1])]
+    return [own, next((size for size in fitting if size >= MARGIN_ON_KEYS * needed), fitting[-1])]
