@@ -25,6 +25,7 @@ from pyflink_panda.analysis.state.changes import changes_of
 from pyflink_panda.analysis.state.emitted import emits_what_pickling_changes
 from pyflink_panda.analysis.state.flink_state import follows_event_time, how_caching_shows
 from pyflink_panda.analysis.state.flow import ObjectFlow
+from pyflink_panda.analysis.state.inexact_types import inexact_state
 from pyflink_panda.analysis.state.opaque import opaque_assignments, opaque_variables
 from pyflink_panda.analysis.state.randomness import draws_seeded_numbers, kept_draws
 from pyflink_panda.analysis.state.traces import traces_read
@@ -45,11 +46,13 @@ def read_traits(
     lifecycle: Sequence[Callable[..., Any]] = (),
     job_parameters: str = "",
     pickled_bound: Sequence[object] = (),
+    folded_types: Sequence[object] = (),
 ) -> Traits:
     """Reads the traits of an operator from the functions that it calls for its records.
 
     `lifecycle` are the `open` and `close` methods: what they set on their own instance is no state.
     `pickled_bound` are the methods that the payload itself holds. A worker finds any other in its class.
+    `folded_types` are the types of the states that PyFlink keeps for a reduce or an aggregate.
     """
     entries = [*per_record, *lifecycle]
     whole = reach(entries)
@@ -97,6 +100,7 @@ def read_traits(
             looks_across_rows(per_record, whole.bodies),
             follows_event_time(running),
             *how_caching_shows(running, whole, objects.heap),
+            inexact_state(whole, folded_types),
         ),
         emits_unpicklables=emits_what_pickling_changes(objects.heap, objects.results)
         or may_emit_unpicklables(

@@ -20,7 +20,7 @@ class Overheads:
     """What a record costs in some layouts only: to encode and decode it, and to fetch its key's state.
 
     A pandas UDF takes `batch_seconds` for a batch besides its rows' time, and its cost holds that for the
-    job's own batches. `lossy_state` names a keyed state whose type changes a value that is not cached.
+    job's own batches.
 
     For an operator that was timed in the JVM, `growth` is how many times dearer a record had become while its
     state grew, and `timed_within` the factor by which the cost may be off over the whole input.
@@ -31,7 +31,19 @@ class Overheads:
     growth: float = 1.0
     timed_within: float = 0.0
     batch_seconds: float = 0.0
-    lossy_state: str = ""
+
+
+@dataclass(frozen=True)
+class KeyedState:
+    """What the pilot saw of a Python function's keyed state.
+
+    `cache_entries` is how many the job's keys take in PyFlink's cache. `lossy` names a state whose type may
+    change a value that is not cached, and `unseen` one that the code may make and the sample did not.
+    """
+
+    cache_entries: int
+    lossy: str = ""
+    unseen: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,8 @@ class OperatorProfile:
 
     The fields from `state` to `acts_on_import` are as the pilot reports them. `would_act` says that
     it stopped the function for its effects. An `observed` cost was measured in a running job. `service` is
-    set if the pilot measured the function's service at rising concurrency.
+    set if the pilot measured the function's service at rising concurrency. A `checked` function went through
+    all of the pilot's tests.
     """
 
     basis: Basis = Basis.ESTIMATED
@@ -53,6 +66,8 @@ class OperatorProfile:
     memory_bytes: float = 0.0
     overheads: Overheads = field(default_factory=Overheads)
     service: ServiceLimit | None = None
+    keyed_state: KeyedState | None = None
+    checked: bool = False
     state: tuple[str, ...] = ()
     copies_differ: bool = False
     needs_order: bool = False

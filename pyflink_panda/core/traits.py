@@ -133,12 +133,14 @@ class Batching:
     `follows_event_time`: they go by the watermark, which moves on only between bundles.
     `why_caching_shows`: how their results could depend on what is cached of their keyed state, in words.
     `feels`: the event in the cache that they could tell in that way, if it is one.
+    `inexact_state`: what their keyed state may hold that Flink could hand back changed.
     """
 
     looks_across_rows: bool = False
     follows_event_time: bool = False
     why_caching_shows: str = ""
     feels: CacheEvent | None = None
+    inexact_state: str = ""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,7 @@ MARGIN_ON_KEYS = 2  # The room that a cache needs, for each key of an estimate.
 def why_caching_shows(context: PlanningContext, operator: Operator) -> str:
     """Says how another cache could change the function's results, after its name. Or nothing."""
     assert operator.function
-    if name := context.profile[operator.id].overheads.lossy_state:
-        return (
-            f"may keep a value in {name!r} that Flink hands back changed (use DOUBLE, and store float(...))"
-        )
-    return operator.function.batching.why_caching_shows
+    return _why_a_value_may_change(context, operator) or operator.function.batching.why_caching_shows
 
 
 def cache_as_state(context: PlanningContext, operator: Operator) -> list[str]:
@@ -26,13 +22,27 @@ def cache_as_state(context: PlanningContext, operator: Operator) -> list[str]:
     if not (operator.function and operator.keyed) or graph.batch or operator.is_embedded:
         return []
     feels = operator.function.batching.feels
-    feels_evictions = feels is CacheEvent.EVICTION or context.profile[operator.id].overheads.lossy_state
+    feels_evictions = feels is CacheEvent.EVICTION or _why_a_value_may_change(context, operator)
     can_tell = (feels is CacheEvent.WRITE_BACK and graph.is_bounded) or (
         feels_evictions and _may_evict(context, operator)
     )
     return [f"its subtask's cache, as it {why_caching_shows(context, operator)}"] if can_tell else []
 
 
+def _why_a_value_may_change(context: PlanningContext, operator: Operator) -> str:
+    """By what the pilot saw of its state, or else by its code."""
+    assert operator.function
+    if not (seen := context.profile[operator.id].keyed_state):
+        what = operator.keyed and operator.function.batching.inexact_state
+        return f"may keep {what} that Flink hands back changed, and no pilot has checked it" if what else ""
+    if seen.unseen:
+        return f"may make the state {seen.unseen!r}, which the pilot did not see (get it in open)"
+    if seen.lossy:
+        remedy = "use DOUBLE, and store float(...)"
+        return f"may keep a value in {seen.lossy!r} that Flink hands back changed ({remedy})"
+    return ""
+
+
 def _may_evict(context: PlanningContext, operator: Operator) -> bool:
-    keys, size = context.profile[operator.id].keys, context.graph.as_written.cache_size
-    return size > 0 and not (keys and keys.state and MARGIN_ON_KEYS * keys.count * keys.state.entries <= size)
+    seen, size = context.profile[operator.id].keyed_state, context.graph.as_written.cache_size
+    return size > 0 and not (seen and MARGIN_ON_KEYS * seen.cache_entries <= size)

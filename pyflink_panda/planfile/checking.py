@@ -1,13 +1,13 @@
 """Finds the saved plan of a job, and checks it against the job as it is now."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jax_model.workload import Layout
 from pyflink_panda.core.context import PlanningContext
-from pyflink_panda.core.graph import LogicalGraph, equal_shares
+from pyflink_panda.core.graph import LogicalGraph, Operator, equal_shares
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.profile import OperatorProfile
 from pyflink_panda.errors import TuningError
@@ -21,7 +21,8 @@ from pyflink_panda.options.targets import with_hints
 from pyflink_panda.planfile.given_options import code_of_the_job, with_given
 from pyflink_panda.planfile.guesses import unmeasured_when_saved
 from pyflink_panda.planfile.reading import read_plans
-from pyflink_panda.planfile.schema import SavedJob
+from pyflink_panda.planfile.schema import SavedJob, SavedOperator
+from pyflink_panda.profile.assemble import unchecked
 
 _LAPSED = "the hints and order that the plan was made with no longer count, since the job's code has changed"
 
@@ -47,8 +48,8 @@ def saved_plan_for(
     `times_applied` counts how often each has been, by its place in the file.
     """
     job = _next_that_fits(path, graph, job_name, times_applied)
-    has_lapsed = bool(job.given and job.given.code != code_of_the_job(graph))
-    if job.given and not has_lapsed:
+    lapsed = [_LAPSED] if job.given and job.given.code != code_of_the_job(graph) else []
+    if job.given and not lapsed:
         options = with_given(options, job.given)
         graph = with_hints(graph, options)
     context = _context(graph, job, options)
@@ -62,17 +63,13 @@ def saved_plan_for(
         *(objection for lever in LEVERS for objection in lever.objections(context, limits, layout)),
     ]
     if objections:
-        causes = "; ".join(dict.fromkeys([*objections, *([_LAPSED] if has_lapsed else [])]))
+        causes = "; ".join(dict.fromkeys([*objections, *lapsed]))
         raise TuningError(f"{path.name} is not safe for this job: {causes}. {_next_steps(broken)}")
     changes = ", ".join(change for lever in LEVERS for change in lever.changes(graph, layout))
     order = [f"the order is {OTHER_INTERLEAVING}"] if interleaved_otherwise(context, layout) else []
     warnings = (
         f"warning: {each}"
-        for each in (
-            *unheeded_hints(graph, limits, layout),
-            *_warnings(graph, job),
-            *([_LAPSED] if has_lapsed else []),
-        )
+        for each in (*unheeded_hints(graph, limits, layout), *_warnings(graph, job), *lapsed)
     )
     return AppliedPlan(context, layout, (f"applied {path.name}: {changes}", *order, *warnings))
 
@@ -97,8 +94,12 @@ def _warnings(graph: LogicalGraph, job: SavedJob) -> Iterator[str]:
     )
     if kept := sorted(x.key for x in differing if x.key in graph.configured):
         yield f"the job sets {' and '.join(kept)}, so the plan's value is not used"
-    if edited := [saved.name for saved in job.operators if saved.code not in (None, graph.code_of(saved.id))]:
+    if edited := [each.name for each in _edited(graph, job)]:
         yield f"the code of {', '.join(edited)} has changed since the plan was made"
+
+
+def _edited(graph: LogicalGraph, job: SavedJob) -> list[SavedOperator]:
+    return [saved for saved in job.operators if saved.code not in (None, graph.code_of(saved.id))]
 
 
 def _difference(graph: LogicalGraph, job: SavedJob) -> str | None:
@@ -128,11 +129,22 @@ def _context(graph: LogicalGraph, job: SavedJob, options: Options) -> PlanningCo
         if operator.source and operator.source.lacks_remote_splits and (topic := saved[operator.id].splits):
             source = replace(operator.source, splits=equal_shares(topic[0]), readers=topic[1])
             operators[graph.position(operator.id)] = replace(operator, source=source)
-    profile = {
-        op.id: saved[op.id].found if op.id in saved else OperatorProfile(encodes=True) for op in operators
-    }
+    edited = {each.id for each in _edited(graph, job)}
+    profile = {op.id: _findings(graph, op, saved, edited) for op in operators}
     # With the pilot off, the guard does not object to costs that were never measured.
     return PlanningContext(replace(graph, operators=tuple(operators)), profile, options._replace(pilot="off"))
+
+
+def _findings(
+    graph: LogicalGraph, operator: Operator, saved: Mapping[str, SavedOperator], edited: set[str]
+) -> OperatorProfile:
+    """What the pilot saw. Its all-clear lapses with an edit of the function, or of one that feeds it."""
+    found = saved[operator.id].found if operator.id in saved else OperatorProfile(encodes=True)
+    has_lapsed = any(graph.shown_as(x.id).id in edited for x in (operator, *graph.upstream_of(operator.id)))
+    if has_lapsed and found.keyed_state and not (found.keyed_state.lossy or found.keyed_state.unseen):
+        found = replace(found, keyed_state=None)
+    is_checked = saved[graph.shown_as(operator.id).id].found.checked and not has_lapsed
+    return found if is_checked else unchecked(found, operator)
 
 
 def _next_steps(broken: Sequence[Limit]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyflink_panda.core.cluster import TaskManagerSize
 from pyflink_panda.core.concurrency import RampEnd, ServiceLimit
-from pyflink_panda.core.profile import Basis, OperatorProfile
+from pyflink_panda.core.profile import Basis, KeyedState, OperatorProfile
 from pyflink_panda.errors import OptionError
 from pyflink_panda.levers.lever import SavedField
 from pyflink_panda.levers.table import LEVERS
@@ -131,7 +131,16 @@ def _pilot_findings(entry: object) -> OperatorProfile:
         state=_get(entry, "state", _each(text), ()),
         encodes=_get(entry, "encodes", quantities.switch, None),
         service=_get(entry, "service", _failing_service, None),
+        keyed_state=_get(entry, "keyed_state", _keyed_state, None),
         **{name: _get(entry, name, quantities.switch, False) for name in switches},
+    )
+
+
+def _keyed_state(entry: object) -> KeyedState:
+    return KeyedState(
+        cache_entries=round(_get(entry, "cache_entries", quantities.ratio)),
+        lossy=_get(entry, "lossy", text, ""),
+        unseen=_get(entry, "unseen", text, ""),
     )
 
 

@@ -13,7 +13,7 @@ from pyflink_panda.levers.lever import SavedValues
 NEWEST_FORMAT, FIELDS_SINCE_FORMAT_2 = 2, frozenset({"threads", "ordered_fan_out", "capacity"})
 # The switches under an operator's `pilot`, which are fields of its profile. Its parts include its helpers.
 FINDINGS_OF_ANY_PART = ("crashed", "acts_on_import")
-FINDINGS_OF_THE_OPERATOR = ("harmless", "would_act", "observed")
+FINDINGS_OF_THE_OPERATOR = ("harmless", "would_act", "observed", "checked")
 
 
 @dataclass(frozen=True)

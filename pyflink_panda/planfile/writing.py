@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -152,6 +153,8 @@ def _for_applying(context: PlanningContext, operator_id: str) -> Entry:
             "calls_per_second": _rounded(service.calls_per_second),
             "errors_at": service.errors_at,
         }
+    if seen := context.profile[operator_id].keyed_state:
+        found["keyed_state"] = {key: value for key, value in asdict(seen).items() if value != ""}
     pilot = {key: value for key, value in found.items() if value}
     if (encodes := context.profile[operator_id].encodes) is not None:
         pilot["encodes"] = encodes

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from jax_model.key_classes import miss_share
-from jax_model.workload import Cost, Layout, StateUse
+from jax_model.workload import Cost, Keys, Layout, StateUse
 from pyflink_panda.analysis.script.changes import fixed_hash_seed
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.outputs import MAIN_OUTPUT
-from pyflink_panda.core.profile import Basis, OperatorProfile, Overheads, Profile
+from pyflink_panda.core.profile import Basis, KeyedState, OperatorProfile, Overheads, Profile
 from pyflink_panda.core.traits import OTHER_ROWS
 from pyflink_panda.profile.assignments import unreachable_reason
 from pyflink_panda.profile.estimate import estimate
@@ -46,8 +46,8 @@ def assemble(
                 acts_on_import=report.behaviour.acts_on_import,
                 would_act=report.is_stopped_by(StopCause.EFFECT),
             )
-        if not (report and report.records and report.finished and not report.stopped):
-            found = replace(found, state=tuple(dict.fromkeys([*found.state, *_state_by_type(operator)])))
+        is_checked = report and report.records and report.finished and not report.stopped
+        found = replace(found, checked=True) if is_checked else unchecked(found, operator)
         if report and not obstacle:
             found = _measured(found, graph, operator, report)
         elif operator.function:
@@ -56,6 +56,8 @@ def assemble(
             found = _timed_in_the_jvm(found, timed, share_timed(graph, operator, jvm_costs or {}))
         if operator.keyed:
             found = replace(found, keys=keys_of(graph, operator, reports))
+        if report and report.state and found.keys and not obstacle:
+            found = replace(found, keyed_state=_keyed_state(report.state, found.keys))
         if timed and timed.cached_keys:
             found = _with_misses_apart(found, timed)
         profile[operator.id] = _hinted(found, operator)
@@ -75,9 +77,11 @@ def _state(operator: Operator, report: Report) -> tuple[str, ...]:
     return _DISAGREED if report.behaviour.copies_differ and not is_explained else report.behaviour.state
 
 
-def _state_by_type(operator: Operator) -> list[str]:
+def unchecked(found: OperatorProfile, operator: Operator) -> OperatorProfile:
+    """Adds the state that a function may have by its code, for as long as no pilot has cleared it."""
     labels = operator.function.state_by_type if operator.function else ()
-    return [label for label in labels if label != OTHER_ROWS or operator.gets_arbitrary_batches]
+    suspected = (label for label in labels if label != OTHER_ROWS or operator.gets_arbitrary_batches)
+    return replace(found, state=tuple(dict.fromkeys([*found.state, *suspected])))
 
 
 def _obstacle(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Report]) -> str:
@@ -127,14 +131,14 @@ def _measured(
             report.outputs.coding_seconds,
             Cost(*report.costs.miss_seconds),
             batch_seconds=batch_seconds,
-            lossy_state=_lossy_state(report.state) if report.state else "",
         ),
     )
 
 
-def _lossy_state(counts: StateCounts) -> str:
+def _keyed_state(counts: StateCounts, keys: Keys) -> KeyedState:
     """Without a fixed hash seed, a set of text has another order in each run anyway."""
-    return counts.lossy_state or ("" if fixed_hash_seed() is None else counts.state_with_a_set)
+    lossy = counts.lossy_state or ("" if fixed_hash_seed() is None else counts.state_with_a_set)
+    return KeyedState(round(keys.count * counts.entries), lossy, counts.unseen_state)
 
 
 def _in_the_jobs_batches(costs: MeasuredCosts, written: Layout) -> tuple[Cost, float]:

@@ -36,7 +36,7 @@ class Findings:
 class _StoredFindings:
     """A cache file. `surroundings` digests the environment variables and files that the functions read."""
 
-    format: Literal[6]
+    format: Literal[7]
     findings: Findings
     surroundings: str
 
@@ -90,7 +90,7 @@ def store(entry: Path, findings: Findings) -> None:
     with contextlib.suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(
-            entry, _ADAPTER.dump_json(_StoredFindings(6, findings, _surroundings(findings.reports)))
+            entry, _ADAPTER.dump_json(_StoredFindings(7, findings, _surroundings(findings.reports)))
         )
         for stale in filter(_is_stale, entry.parent.glob("*.json")):
             stale.unlink()

@@ -128,7 +128,8 @@ class StateCounts:
     A key's state has `bytes` after its first record, and `growth_bytes` more after each further one.
     `map_entry_counts` are how often each entry of map state was looked up, in descending order.
     `lossy_state` names a state whose type would change a value that was put into it, and
-    `state_with_a_set` one that would change only the order of a set of text.
+    `state_with_a_set` one that would change only the order of a set of text. The code may make the
+    `unseen_state`, which the sample did not.
     """
 
     entries: int
@@ -142,6 +143,7 @@ class StateCounts:
     map_entry_counts: tuple[int, ...] = ()
     map_entry_bytes: float = 0.0
     lossy_state: str = ""
+    unseen_state: str = ""
     state_with_a_set: str = ""
 
 

@@ -119,9 +119,41 @@ def test_the_entries_of_maps_are_counted_and_a_list_is_seen_to_grow(piloted):
 
 
 def test_a_type_that_changes_a_value_is_found(piloted):
-    lossy = {name for name, known in piloted.items() if known.overheads.lossy_state}
+    lossy = {name for name, known in piloted.items() if known.keyed_state and known.keyed_state.lossy}
     of_text = set() if fixed_hash_seed() is None else {"set of text"}
     assert lossy == {"floats", "integers as doubles", "set of numbers", *of_text}
+
+
+class AddsFloats(Adds):
+    def open(self, runtime_context):
+        self.total = runtime_context.get_state(ValueStateDescriptor("total", Types.FLOAT()))
+
+
+def test_the_code_alone_shows_which_state_may_be_inexact():
+    env = environment()
+    keyed = by_key(env, [1])
+    timed = Types.ROW_NAMED(["time", "count"], [Types.LONG(), Types.INT()])
+    floats = keyed.map(float, Types.DOUBLE()).key_by(int)
+    exact = [
+        keyed.process(Adds(Types.LONG())),
+        keyed.process(Adds(timed)),
+        keyed.process(Profiles()),
+        keyed.reduce(max),
+    ]
+    inexact = [
+        keyed.process(Adds(Types.LIST(Types.DOUBLE()))),
+        keyed.process(Adds(Types.SQL_TIMESTAMP())),
+        keyed.process(AddsFloats(None)),
+        keyed.process(Collects(int)),
+        floats.reduce(max),
+        floats.count_window(5).reduce(max),
+    ]
+    names = [str(number) for number in range(len(exact) + len(inexact))]
+    for stream, name in zip([*exact, *inexact], names, strict=True):
+        stream.name(name)
+    functions = {op.name: op.function for op in capture(env, {}).graph.operators}
+    suspected = [name for name in names if functions[name].batching.inexact_state]
+    assert suspected == names[len(exact) :]
 
 
 def test_a_reduce_in_place_could_tell_the_cache_only_in_windows_that_overlap():

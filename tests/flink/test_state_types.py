@@ -199,7 +199,7 @@ def by_user(stream):
 
 
 @pytest.fixture(scope="module")
-def lossy():
+def seen():
     lines = (env := environment()).from_collection(list(map(json.dumps, ORDERS)), Types.STRING())
     keyed = by_user(lines.map(parsed))
     for name, step in (LOSSY | EXACT).items():
@@ -220,18 +220,21 @@ def lossy():
     parses = Keeps(lambda self, line: self.total.update(json.loads(line)["amount"]))
     lines.key_by(len).process(parses).name("parsed there")
     profiles = profiles_by_name(capture(env, {}))
-    return {name: bool(x.overheads.lossy_state) for name, x in profiles.items() if x.keys and x.keys.state}
+    return {name: x.keyed_state for name, x in profiles.items() if x.keyed_state}
 
 
-@pytest.mark.parametrize(
-    "name", [*LOSSY, *LOSSY_INPUTS, *MADE_LATE, "an integer accumulator", "parsed there"]
-)
-def test_an_integer_that_could_reach_a_double_is_found(lossy, name):
-    assert lossy[name]
+@pytest.mark.parametrize("name", [*LOSSY, *LOSSY_INPUTS, "an integer accumulator", "parsed there"])
+def test_an_integer_that_could_reach_a_double_is_found(seen, name):
+    assert seen[name].lossy
+
+
+@pytest.mark.parametrize("name", MADE_LATE)
+def test_a_state_that_the_sample_never_makes_is_named(seen, name):
+    assert seen[name].unseen == "refunds"
 
 
 @pytest.mark.parametrize(
     "name", [*EXACT, *EXACT_INPUTS, "a float accumulator", "a data class", "made each time"]
 )
-def test_a_function_that_keeps_only_floats_is_free(lossy, name):
-    assert not lossy[name]
+def test_a_function_that_keeps_only_floats_is_free(seen, name):
+    assert (seen[name].lossy, seen[name].unseen) == ("", "")

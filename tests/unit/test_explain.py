@@ -186,7 +186,7 @@ def test_a_saved_file_holds_each_job_of_the_script(tmp_path):
         "basis": "measured",
         "reason": "waits 20 ms a record",
         "inputs": ["source"],
-        "pilot": {"encodes": True},
+        "pilot": {"checked": True, "encodes": True},
     }
 
 

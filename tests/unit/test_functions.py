@@ -326,3 +326,8 @@ def test_the_global_generators_are_never_copied_to_a_worker():
     before = digest([random.uniform, np.random.normal])
     assert random.random() != np.random.random()
     assert digest([random.uniform, np.random.normal]) == before
+
+
+def test_an_attribute_is_not_taken_for_the_global_of_its_name():
+    attribute, variable = (read_traits([each]) for each in (lambda x: x.LOCK, lambda x: LOCK.locked()))
+    assert (attribute.imported, variable.imported) == ((), ((__name__, "LOCK"),))

@@ -58,6 +58,15 @@ def test_a_plan_with_neither_is_of_format_1_and_says_if_keys_interleave_differen
         applied(path, graph, order="strict")
 
 
+def test_a_cache_that_may_be_state_counts_unless_the_plans_pilot_cleared_it(tmp_path):
+    graph = line(source(), function("score", traits=Traits(state_by_type=("the cache of rate",))), sink())
+    save_plan(path := tmp_path / "plan.json", None, planned(context(graph, COMPUTES, slots=2)))
+    assert applied(path, graph).layout.parallelism[1] == 2
+    edit(path, "score", pilot={"encodes": True})  # As release 0.1.0 wrote it.
+    with pytest.raises(TuningError, match=r"keeps state in the cache of rate.*Make a new plan"):
+        applied(path, graph)
+
+
 def test_a_safe_edit_is_applied(path):
     edit(path, "lookup", threads=5)
     edit(path, "score", parallelism=3)

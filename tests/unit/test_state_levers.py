@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from graphs import HOST, context, discard, function, keyed, line, planned, report, source
 from outputs import replay, save_plan
+from test_replay import edit
 
 from jax_model.analytical.model import AnalyticalModel
 from jax_model.workload import Kind, StateUse
@@ -179,6 +180,59 @@ def test_a_saved_plan_sets_the_same_unless_the_job_has_got_a_time_to_live(tmp_pa
     assert replay(path, job(), Options(), None).layout == plan.layout
     with pytest.raises(TuningError, match=r"not safe for this job: count has state with a time to live\. "):
         replay(path, job(traits=EXPIRING), Options(), None)
+
+
+def suspected(code="1"):
+    return Traits(code=code, batching=Batching(inexact_state="a set"))
+
+
+def saved_with_two_subtasks(path, keys, counts=COUNTER):
+    reports = report("key", key_counts=sample_of(keys)), report("count", 5e-3, state_counts=counts)
+    save_plan(path, None, planned(context(job(traits=suspected()), *reports, slots=2)))
+    edit(path, "count", parallelism=2)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        (replace(COUNTER, lossy_state="mean"), "may keep a value in 'mean' that Flink hands back changed"),
+        (
+            replace(COUNTER, unseen_state="refunds"),
+            r"'refunds', which the pilot did not see \(get it in open",
+        ),
+    ],
+)
+def test_an_edited_plan_is_checked_against_what_the_pilot_saw_of_the_state(tmp_path, counts, cause):
+    few, many = (saved_with_two_subtasks(tmp_path / f"{n}.json", n, counts) for n in (100, 10_000))
+    assert replay(few, job(traits=suspected()), Options(), None).layout.parallelism[2] == 2
+    with pytest.raises(TuningError, match=cause):
+        replay(many, job(traits=suspected()), Options(), None)
+    few.write_text(few.read_text().replace('"slots": 2,', '"slots": 2, "state_cache_size": 5000,', 1))
+    with pytest.raises(TuningError, match=cause):
+        replay(few, job(traits=suspected()), Options(), None)
+
+
+def test_suspected_state_needs_a_pilot_of_the_present_code(tmp_path):
+    path, refusal = (
+        saved_with_two_subtasks(tmp_path / "plan.json", 10_000),
+        "no pilot has checked it.*new plan",
+    )
+    assert replay(path, job(traits=suspected()), Options(), None).layout.parallelism[2] == 2
+    with pytest.raises(TuningError, match=refusal):
+        replay(path, job(traits=suspected("edited")), Options(), None)
+    edit(path, "count", pilot={"encodes": True})  # As release 0.1.0 wrote it.
+    with pytest.raises(TuningError, match=refusal):
+        replay(path, job(traits=suspected()), Options(), None)
+    assert replay(path, job(traits=Traits(code="1")), Options(), None).layout.parallelism[2] == 2
+
+
+def test_suspected_state_holds_a_function_whose_cost_is_only_hinted():
+    def subtasks(traits):
+        graph = line(source(), keyed("count", traits=traits, hints={"cost": 5e-3}), discard())
+        return planned(context(graph, slots=2)).layout.parallelism[1]
+
+    assert (subtasks(None), subtasks(suspected())) == (2, 1)
 
 
 def test_a_pandas_udf_gets_larger_batches_only_if_each_call_is_dear():

@@ -55,7 +55,7 @@ class Reach:
     `libraries` are the top-level packages that they name. `shared` has the ids of the objects that an
     imported module holds, at any depth: in loopback mode those are the script's own, and not copies.
     `caches` are the `lru_cache`s that the user made. It `is_partly_indirect` if a walk that is not exhaustive
-    could find less.
+    could find other code.
     """
 
     entries: list[Callable[..., Any]] = field(default_factory=list)
@@ -156,7 +156,8 @@ def is_users(value: object, entry_packages: set[str]) -> bool:
 def reach(entries: Iterable[Callable[..., Any]], exhaustive: bool = True) -> Reach:
     """Walks from the entry points to all of the user's code and variables that they can get at.
 
-    `exhaustive` also follows an `lru_cache`, `getattr(self, ...)` and a container's own methods.
+    `exhaustive` also follows an `lru_cache`, `getattr(self, ...)` and a container's own methods, and
+    tells a global from an attribute of the same name.
     """
     entries = list(entries)
     packages = {_package_of(entry) for entry in entries} - set(sys.stdlib_module_names)
@@ -266,13 +267,16 @@ class _Walk:
             self._variable(name, value, instance=instance if isinstance(value, FunctionType) else None)
         module = function.__globals__.get("__name__", "")
         shared = is_imported(module) and vars(sys.modules[module]) is function.__globals__
-        for name in names:
-            if name in function.__globals__ and not name.startswith("__"):
+        steps = [step for code in codes(function.__code__) for step in dis.get_instructions(code)]
+        as_globals = {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
+        for name in (each for each in names if each in function.__globals__ and not each.startswith("__")):
+            if name in as_globals or not self._exhaustive:
                 self._variable(name, function.__globals__[name], (module, name) if shared else None)
-        for code in codes(function.__code__):
-            for name in (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"):
-                self.found.libraries.add(name.partition(".")[0])
-                self.visit(sys.modules.get(name))
+            else:  # It is the name of an attribute.
+                self.found.is_partly_indirect = True
+        for name in (step.argval for step in steps if step.opname == "IMPORT_NAME"):
+            self.found.libraries.add(name.partition(".")[0])
+            self.visit(sys.modules.get(name))
 
     def _members(self, owner: object) -> None:
         if isinstance(owner, ModuleType):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any
 
-from pyflink_panda.analysis.code.reach import attributes
+from pyflink_panda.analysis.code.reach import attributes, free_values
 from pyflink_panda.options.hints import FUNCTION_ATTRIBUTE
 
 _RECORD_METHODS = (
@@ -83,3 +83,13 @@ def reducer_of(window: Any) -> Callable[..., Any] | None:
     """The function with which a window reduces its records, if it does."""
     reducer = attributes(window.window_state_descriptor).get("_reduce_function")
     return (attributes(reducer).get("_func") or reducer.reduce) if reducer else None
+
+
+def folded_types(adapter: Any) -> list[object]:
+    """The type of the state in which PyFlink keeps the running result of a reduce or an aggregate."""
+    if not is_pyflinks(type(adapter)):
+        return []
+    if type(adapter).__name__.startswith("Reduce"):
+        return [free_values(type(adapter).open)["output_type"]]
+    described = attributes(attributes(adapter).get("window_state_descriptor"))
+    return [described["type_info"]] if described.keys() & {"_reduce_function", "_agg_function"} else []

@@ -12,7 +12,7 @@ from pyflink_panda.analysis.state.flink_state import changes_what_it_reduces
 from pyflink_panda.analysis.traits import read_traits
 from pyflink_panda.core.graph import AsyncCalls
 from pyflink_panda.core.traits import CacheEvent, Traits
-from pyflink_panda.flink.capture.entry_points import entry_points, is_pyflinks, reducer_of
+from pyflink_panda.flink.capture.entry_points import entry_points, folded_types, is_pyflinks, reducer_of
 from pyflink_panda.flink.capture.key_flows import read_key_flow
 from pyflink_panda.options.hints import joined_hints
 
@@ -57,6 +57,7 @@ def read_function(payloads: tuple[bytes, ...], job_parameters: str) -> Function:
         [method for each in found for method in each.lifecycle],
         job_parameters,
         [method for each in found for method in each.pickled_bound],
+        folded_types(adapters[0]),
     )
     traits = replace(traits, key_flow=read_key_flow(adapters[0], traits, found[0].lifecycle))
     if "NullByteKeySelector.get_key" in found[0].builtins:

@@ -82,6 +82,7 @@ class StateMeter:
         always = _mean(self._later_fetches) if has_repeats else 0
         states, first_bytes = self._backend._all_states.values(), _mean(self._first_bytes)
         growth_bytes = _mean(self._growth_bytes) if len(self._growth_bytes) >= ENOUGH_CALLS else first_bytes
+        typed = self._types.findings(self._backend._all_states)
         return StateCounts(
             entries=len(states),
             bytes=first_bytes + sum(_MAP_BYTES if hasattr(each, "put") else _STATE_BYTES for each in states),
@@ -93,7 +94,8 @@ class StateMeter:
             map_lookups=self._map_entries.total() / records,
             map_entry_counts=tuple(sorted(self._map_entries.values(), reverse=True)),
             map_entry_bytes=_MAP_ENTRY_BYTES + _mean(self._map_entry_bytes),
-            lossy_state=self._lossy_state or self._types.lossy_state(self._backend._all_states),
+            lossy_state=self._lossy_state or typed.lossy,
+            unseen_state=typed.unseen,
             state_with_a_set=self._state_with_a_set,
         )
 

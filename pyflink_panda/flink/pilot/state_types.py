@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyflink.common import Row
 
@@ -34,6 +34,13 @@ _SCALARS = {
 _DEEPEST, _MOST_PARTS = 4, 50
 
 
+class TypeFindings(NamedTuple):
+    """Names a state that may get a value of another type, or one that the sample never made."""
+
+    lossy: str = ""
+    unseen: str = ""
+
+
 class StateTypes:
     """Reads `function`, which is PyFlink's adapter, with the types of the records that it has been given.
 
@@ -47,13 +54,13 @@ class StateTypes:
     def note(self, method: str, record: object) -> None:
         _add(self._records[method], record, _DEEPEST)
 
-    def lossy_state(self, handles: Mapping[str, Any]) -> str:
-        """Names one of these states, or none."""
+    def findings(self, handles: Mapping[str, Any]) -> TypeFindings:
+        """Checks the states that the function has made, whose `handles` are by name."""
         states = {}
         for name, handle in handles.items():
             coder = getattr(handle, "_map_value_coder", None) or handle._value_coder
             if _rounds(coder):
-                return name
+                return TypeFindings(lossy=name)
             states[id(handle)] = State(name, _shape_of(coder), is_a_list=hasattr(handle, "add_all"))
         for method, records in self._records.items():
             is_the_second = method.endswith(("2", "broadcast_element"))
@@ -62,13 +69,12 @@ class StateTypes:
         for entry in (each for each in entry_points(self._function).per_record if each not in folds):
             flow.result(entry, self._records_for(getattr(entry, "__name__", "")))
         flow.finish()
-        if (
-            unseen := flow.described - handles.keys()
-        ):  # The sample never made them, so their types are unknown.
-            return min(unseen)
+        if unseen := flow.described - handles.keys():
+            return TypeFindings(unseen=min(unseen))
         for handle in handles.values():
             _fold(flow, handle, states[id(handle)], self._records_for("process_element"))
-        return next((each.name for each in states.values() if may_differ(each.written, each.declared)), "")
+        lossy = (each.name for each in states.values() if may_differ(each.written, each.declared))
+        return TypeFindings(lossy=next(lossy, ""))
 
     def _records_for(self, method: str) -> Shapes:
         called_as = re.sub("^(map|flat_map|filter)", "process_element", method)
@@ -92,9 +98,7 @@ def _of_class(shapes: Shapes, value: object) -> Shape:
 
 
 def _parts_of(value: object) -> Iterable[tuple[Hashable, object]]:
-    if isinstance(value, Row):
-        return [*enumerate(value), *zip(getattr(value, "_fields", ()), value, strict=False)]
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Row):
         return itertools.chain(zip(getattr(value, "_fields", ()), value, strict=False), enumerate(value))
     return (value if isinstance(value, dict) else attributes(value)).items()
 
