@@ -20,7 +20,7 @@ class Overheads:
     """What a record costs in some layouts only: to encode and decode it, and to fetch its key's state.
 
     A pandas UDF takes `batch_seconds` for a batch besides its rows' time, and its cost holds that for the
-    job's own batches.
+    job's own batches. `firing_share` of a function's cost is for the timers of its sample.
 
     For an operator that was timed in the JVM, `growth` is how many times dearer a record had become while its
     state grew, and `timed_within` the factor by which the cost may be off over the whole input.
@@ -31,6 +31,7 @@ class Overheads:
     growth: float = 1.0
     timed_within: float = 0.0
     batch_seconds: float = 0.0
+    firing_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class OperatorProfile:
     would_act: bool = False
     observed: bool = False
     records: int = 0  # How many the pilot gave it.
+    event_rate: float = 0.0  # Of those, for a second of event time. 0 if that is not known.
 
 
 Profile = Mapping[str, OperatorProfile]  # Keyed by operator id.

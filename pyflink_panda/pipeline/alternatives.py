@@ -13,7 +13,7 @@ from pyflink_panda.explain import alternatives as notes
 from pyflink_panda.explain.advice import GAIN_WORTH_TELLING
 from pyflink_panda.explain.terminal import Terminal
 from pyflink_panda.flink.capture.job import Captured, capture
-from pyflink_panda.flink.pilot.jvm_timing import read_the_jvm
+from pyflink_panda.flink.pilot.jvm_timing import TimedPart, read_the_jvm
 from pyflink_panda.flink.pilot.thread_mode_timing import read_in_thread_mode
 from pyflink_panda.profile.alternatives import (
     AGGREGATION_PHASES,
@@ -95,5 +95,5 @@ def _replanned(captured: Captured, settings: Mapping[str, str]) -> Captured:
 def _sql_rate(captured: Captured, plan: Plan) -> float:
     """The rate of the largest source. A smaller one may end long before it."""
     timed = operators_to_time(captured.graph, plan.context.options)
-    readings = read_the_jvm(captured, timed, _SQL_SECONDS)
+    readings = read_the_jvm(TimedPart(captured, timed), _SQL_SECONDS)
     return max(source_rate(captured.graph, readings, {op.id: 1}) for op in timed if op.source)

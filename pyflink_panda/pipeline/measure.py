@@ -8,21 +8,31 @@ from pyflink_panda.cluster.local import local_host
 from pyflink_panda.core import units
 from pyflink_panda.core.graph import LogicalGraph
 from pyflink_panda.core.options import Options
+from pyflink_panda.core.outputs import MAIN_OUTPUT
 from pyflink_panda.core.profile import Profile
 from pyflink_panda.explain.terminal import Terminal
 from pyflink_panda.flink.capture.job import Captured
+from pyflink_panda.flink.jvm.java import Java
 from pyflink_panda.flink.pilot.jvm_timing import (
+    TimedPart,
     cached_keys,
     read_the_jvm,
     read_without_misses,
     settings_of_the_state,
 )
 from pyflink_panda.flink.pilot.run import PilotFailure, run_pilot
+from pyflink_panda.flink.pilot.timing_stand_ins import UdfResults
 from pyflink_panda.profile import cache
 from pyflink_panda.profile.assemble import assemble, speed_during
 from pyflink_panda.profile.assignments import assignments_for, pilot_bytes
 from pyflink_panda.profile.attempts import PilotAttempt, first_attempt, kept_after_a_failure, next_attempt
-from pyflink_panda.profile.jvm_costs import costs_from, operators_to_time, with_misses_told_apart
+from pyflink_panda.profile.jvm_costs import (
+    JvmCost,
+    costs_from,
+    may_be_replayed,
+    operators_to_time,
+    with_misses_told_apart,
+)
 from pyflink_panda.worker.report import Assignment, Report
 from pyflink_panda.worker.speed import core_speed
 
@@ -39,27 +49,41 @@ def measure(captured: Captured, options: Options, terminal: Terminal) -> tuple[P
 def findings_for(captured: Captured, options: Options, terminal: Terminal) -> cache.Findings:
     """The pilot's reports and the core's speed: from the cache, or else from a new pilot."""
     graph = captured.graph
-    assignments, timed = assignments_for(graph, options), operators_to_time(graph, options)
-    entry = cache.entry_for(graph, assignments, settings_of_the_state(captured) if timed else None)
+    assignments = assignments_for(graph, options)
+    may_be_timed = operators_to_time(graph, options, [op.id for op in graph.operators])
+    entry = cache.entry_for(graph, assignments, settings_of_the_state(captured) if may_be_timed else None)
     findings = cache.load(entry)
     if findings is None:
-        reports = _reports(captured, assignments, terminal)
-        speed, jvm_costs = speed_during(reports) or core_speed(), {}
-        if timed and (reports or not assignments):
-            terminal.say(
-                f"timing {units.counted(len(timed), 'SQL operator')} on the input, with the sinks cut off"
-            )
-            first, again = (
-                costs_from(graph, read(captured, timed)) for read in (read_the_jvm, read_without_misses)
-            )
-            jvm_costs = with_misses_told_apart(graph, first, again, cached_keys(captured, timed))
-        findings = cache.Findings(speed, reports, jvm_costs)
+        udf_rows: dict[str, Java] = {}
+        reports = _reports(captured, assignments, terminal, udf_rows.update)
+        speed = speed_during(reports) or core_speed()
+        results = {
+            at: UdfResults(rows, reports[at].outputs.counts[MAIN_OUTPUT] / reports[at].records)
+            for at, rows in udf_rows.items()
+            if at in reports and may_be_replayed(graph[at], reports[at])
+        }
+        timed = operators_to_time(graph, options, results) if reports or not assignments else []
+        findings = cache.Findings(speed, reports, _jvm_costs(TimedPart(captured, timed, results), terminal))
         if findings.reports or not assignments:
             cache.store(entry, findings)
     return findings
 
 
-def _reports(captured: Captured, assignments: Sequence[Assignment], terminal: Terminal) -> dict[str, Report]:
+def _jvm_costs(part: TimedPart, terminal: Terminal) -> dict[str, JvmCost]:
+    if not (count := sum(not operator.function for operator in part.operators)):
+        return {}
+    terminal.say(f"timing {units.counted(count, 'SQL operator')} on the input, with the sinks cut off")
+    graph = part.captured.graph
+    first, again = (costs_from(graph, read(part)) for read in (read_the_jvm, read_without_misses))
+    return with_misses_told_apart(graph, first, again, cached_keys(part.captured, part.operators))
+
+
+def _reports(
+    captured: Captured,
+    assignments: Sequence[Assignment],
+    terminal: Terminal,
+    on_udf_rows: Callable[[Mapping[str, Java]], None],
+) -> dict[str, Report]:
     """Runs the pilot, and gives its reports by operator id."""
     if not assignments:
         return {}
@@ -73,7 +97,10 @@ def _reports(captured: Captured, assignments: Sequence[Assignment], terminal: Te
         attempt: PilotAttempt | None = first_attempt(captured.graph, assignments)
         while attempt:
             try:
-                reports, failure = run_pilot(captured, attempt.assignments, show, attempt.is_spread), None
+                reports, failure = (
+                    run_pilot(captured, attempt.assignments, show, attempt.sampling, on_udf_rows),
+                    None,
+                )
             except PilotFailure as error:
                 reports, failure = kept_after_a_failure(error.reports), error
             attempt = next_attempt(captured.graph, attempt, reports, has_failed=bool(failure))

@@ -39,6 +39,7 @@ def assemble(
                 copies_differ=report.behaviour.copies_differ,
                 needs_order=report.behaviour.needs_order,
                 records=report.records,
+                event_rate=report.event_rate,
                 service=report.service,
                 encodes=report.outputs.encodes,
                 crashed=report.is_stopped_by(StopCause.ERROR),
@@ -131,6 +132,7 @@ def _measured(
             report.outputs.coding_seconds,
             Cost(*report.costs.miss_seconds),
             batch_seconds=batch_seconds,
+            firing_share=report.costs.firing_share,
         ),
     )
 
@@ -159,6 +161,7 @@ def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, share: float) ->
         cost=timed.cost,
         selectivity={MAIN_OUTPUT: timed.selectivity} if timed.selectivity else counted.selectivity,
         records=timed.records,
+        event_rate=0.0,
         overheads=Overheads(growth=timed.growth, timed_within=timed.within(share)),
     )
 
@@ -183,7 +186,8 @@ def _hinted(found: OperatorProfile, operator: Operator) -> OperatorProfile:
         waiting = cost.wall_seconds - computing.wall_seconds if hints.wait is None else hints.wait
         if hints.cost is not None:
             computing = Cost(hints.cost, hints.cost, hints.cost)
-        found = replace(found, basis=Basis.HINTED, cost=computing + Cost(waiting))
+        overheads = replace(found.overheads, firing_share=0)
+        found = replace(found, basis=Basis.HINTED, cost=computing + Cost(waiting), overheads=overheads)
     if hints.selectivity is not None:
         found = replace(found, selectivity={**found.selectivity, MAIN_OUTPUT: hints.selectivity})
     if hints.memory is not None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyflink_panda.core.graph import LogicalGraph
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, may_be_spread
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, Sampling, sampling_for
 from pyflink_panda.worker.report import Assignment, Report, Stop, StopCause
 
 _ENDED_ITS_WORKER = Stop(StopCause.ERROR, "ended its worker process")
@@ -13,16 +13,16 @@ _CUT_SHORT = Stop(StopCause.FAILURE, "was cut short when the pilot failed")
 
 
 class PilotAttempt(NamedTuple):
-    """What one run of the pilot is given. A sample that `is_spread` is drawn from all over the input."""
+    """What one run of the pilot is given."""
 
     assignments: Sequence[Assignment]
-    is_spread: bool
+    sampling: Sampling
 
 
 def first_attempt(graph: LogicalGraph, assignments: Sequence[Assignment]) -> PilotAttempt:
     sizes = [op.source.records for op in graph.sources if op.source and not op.source.origin.is_remote]
     has_gaps = any(size is None or size > SAMPLE_RECORDS for size in sizes)
-    return PilotAttempt(assignments, has_gaps and may_be_spread(graph))
+    return PilotAttempt(assignments, sampling_for(graph) if has_gaps else Sampling.HEAD)
 
 
 def next_attempt(
@@ -40,8 +40,9 @@ def next_attempt(
         if refused != list(assignments):
             return last._replace(assignments=refused)
     before = [each for operator in crashed for each in (operator, *graph.upstream_of(operator.id))]
-    if last.is_spread and any(op.keyed or (op.function and op.function.state) for op in before):
-        return last._replace(is_spread=False)  # What remembers may have missed a record that lay in a gap.
+    remembers = any(op.keyed or (op.function and op.function.state) for op in before)
+    if remembers and last.sampling is not Sampling.HEAD:  # It may have missed a record that lay in a gap.
+        return last._replace(sampling=Sampling.HEAD)
     fewer = _up_to_the_functions(graph, assignments)  # SQL can fail on a sample alone, as by dividing by 0.
     return last._replace(assignments=fewer) if has_failed and 0 < len(fewer) < len(assignments) else None
 

@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from jax_model.workload import Cost
+from jax_model.workload import Cost, Kind
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.sinks import WritesTo
 from pyflink_panda.profile.assignments import unreachable_reason
+from pyflink_panda.worker.report import Report
 
 LEAST_RECORDS = 100_000  # Fewer leave the JVM cold, and are soon done anyway.
 _PERIODS = 4  # Of equal length. The first is for warming up, and the last gives the cost.
@@ -19,6 +20,9 @@ _MOST_BACKGROUND_SHARE = 1.0
 _COMPILING_SECONDS_IF_WARM = 0.3
 _WITHIN, _FOR_EACH_DOUBLING, _MOST_WIDENING = 1.25, 1.1, 4.0
 _SHARE_OF_AN_ENDLESS_INPUT = 0.1
+_DEAR_UDF_SECONDS = 0.3e-3
+_MOST_PAIRS_OF_REPLAYED_ROWS = 2  # For each row into a join. More may come of joining on repeated results.
+_STATEFUL = (Kind.PROCESS, Kind.WINDOW, Kind.CO_PROCESS)
 
 
 class OperatorReading(NamedTuple):
@@ -48,9 +52,9 @@ class JvmReading(NamedTuple):
 class JvmCost:
     """What a warm JVM spends on an operator's input record, after so many `records`.
 
-    A chain's time is that of its first operator. `growth` is how many times dearer a record had become since
-    the cheapest period, while the state grew. An operator with a cache for so many `cached_keys` took
-    `share_without_misses` of its cost when it had room for all.
+    A chain's time is that of its first operator. A `selectivity` of 0 is not known. `growth` is how many
+    times dearer a record had become since the cheapest period, while the state grew. An operator with a cache
+    for so many `cached_keys` took `share_without_misses` of its cost when it had room for all.
     """
 
     cost: Cost
@@ -69,21 +73,34 @@ class JvmCost:
         return _WITHIN * min((self.growth * _FOR_EACH_DOUBLING) ** doublings, _MOST_WIDENING)
 
 
-def operators_to_time(graph: LogicalGraph, options: Options) -> list[Operator]:
-    """The SQL operators before any Python function, if one of them holds state or the job has no function.
+def operators_to_time(
+    graph: LogicalGraph, options: Options, replayed: Collection[str] = ()
+) -> list[Operator]:
+    """The SQL operators to time, if one of them holds state or the job has no Python function.
 
-    Their sources must have records enough that can be read harmlessly.
+    Their sources must have records enough that can be read harmlessly. They come before any function, but
+    for the UDFs whose results are `replayed`.
     """
     timed: dict[str, Operator] = {}
-    for operator in graph.operators if options.pilot != "off" and not graph.batch else ():
+    for operator in graph.operators if options.pilot != "off" else ():
         inputs = graph.inputs(operator.id)
         is_fed = all(edge.upstream in timed for edge in inputs) if inputs else has_its_whole_input(operator)
-        if is_fed and operator.relation and not operator.function and not unreachable_reason(graph, operator):
+        runs_no_python = not operator.function or operator.id in replayed
+        if is_fed and operator.relation and runs_no_python and not unreachable_reason(graph, operator):
             timed[operator.id] = operator
     sizes = [op.source.records for op in timed.values() if op.source]
     has_enough = None in sizes or sum(filter(None, sizes)) >= LEAST_RECORDS
-    matters = any(op.keyed for op in timed.values()) or not any(op.function for op in graph.operators)
+    matters = any(op.keyed or op.kind in _STATEFUL for op in timed.values()) or not any(
+        op.function for op in graph.operators
+    )
     return list(timed.values()) if has_enough and matters else []
+
+
+def may_be_replayed(operator: Operator, report: Report) -> bool:
+    """Whether these are row-by-row UDFs that are cheap enough for the JVM's work behind them to count."""
+    is_measured = report.records and report.finished and not report.stopped
+    is_cheap = report.costs.cpu_seconds < _DEAR_UDF_SECONDS
+    return bool(operator.kind in (Kind.MAP, Kind.FLAT_MAP) and is_measured and is_cheap)
 
 
 def has_its_whole_input(operator: Operator) -> bool:
@@ -110,7 +127,8 @@ def costs_from(graph: LogicalGraph, readings: Sequence[JvmReading]) -> dict[str,
     background, costs = _background_share(readings[len(readings) // 2 :]), {}
     for head, *rest in chains.values():
         busy = [each for each in readings if all(op.id in each.operators for op in (head, *rest))]
-        if periods := _costs_by_period(head, [each.operators[head.id] for each in busy]):
+        of_the_head = [each.operators[head.id] for each in busy]
+        if periods := (_cost_of_all if graph.batch else _costs_by_period)(head, of_the_head):
             least = min(periods, key=lambda each: each.cpu_seconds)
             counted = periods[-1] if head.keyed else least
             last = Cost(counted.wall_seconds, counted.cpu_seconds * (1 + background))
@@ -122,10 +140,25 @@ def costs_from(graph: LogicalGraph, readings: Sequence[JvmReading]) -> dict[str,
                 costs[operator.id] = JvmCost(
                     last if is_head else Cost(), selectivity, records, growth if is_head else 1
                 )
+    costs = _without_artefacts_of_replays(graph, costs)
     for sink in (op for op in graph.operators if op.sink_class and op.writes_to is WritesTo.NOWHERE):
         if all(edge.upstream in costs for edge in graph.inputs(sink.id)):  # The timing had the like of it.
             costs[sink.id] = JvmCost(Cost(), 0, 0, 1)
     return costs
+
+
+def _without_artefacts_of_replays(graph: LogicalGraph, costs: Mapping[str, JvmCost]) -> dict[str, JvmCost]:
+    """Replayed results repeat. So behind them only a window's selectivity counts, and no join that grew."""
+    replayed = graph.downstream_of([op for op in graph.operators if op.function])
+    joins = (graph[at] for at in costs if at in replayed and graph[at].kind is Kind.CO_PROCESS)
+    inflated = graph.downstream_of(
+        [x for x in joins if costs[x.id].selectivity > _MOST_PAIRS_OF_REPLAYED_ROWS]
+    )
+    return {
+        at: replace(cost, selectivity=0) if at in replayed and not graph[at].window else cost
+        for at, cost in costs.items()
+        if at not in inflated
+    }
 
 
 def with_misses_told_apart(
@@ -181,6 +214,16 @@ def _costs_by_period(head: Operator, readings: Sequence[OperatorReading]) -> lis
             return []
         costs.append(Cost(max(spent.values()) / records, sum(spent.values()) / records))
     return costs
+
+
+def _cost_of_all(head: Operator, readings: Sequence[OperatorReading]) -> list[Cost]:
+    """A record's cost from the chain's first record to its end, as the one period of a batch job."""
+    if not readings or (records := readings[-1].records_of(head)) < _LEAST_RECORDS_IN_A_PERIOD:
+        return []
+    starting = [each for each in readings if not each.records_of(head)] or [OperatorReading(0, 0, {})]
+    latest = {thread: seconds for each in readings for thread, seconds in each.thread_seconds.items()}
+    spent = _spent(starting[-1], readings[-1]._replace(thread_seconds=latest)).values()
+    return [Cost(max(spent) / records, sum(spent) / records)] if any(spent) else []
 
 
 def _spent(earlier: OperatorReading, later: OperatorReading) -> dict[str, float]:

@@ -13,7 +13,7 @@ from pyflink_panda.core.problem import Problem
 from pyflink_panda.guard.limits import Limit
 from pyflink_panda.levers.table import LEVERS, with_cost_factors
 from pyflink_panda.options.targets import source_rates, stated_rate
-from pyflink_panda.profile.clock_windows import with_windows_at
+from pyflink_panda.profile.time_windows import with_windows_at
 from pyflink_panda.profile.workload import workload_of
 
 # Without the `slots` option. Only waiting gains from more slots than cores, and each copy of a waiting

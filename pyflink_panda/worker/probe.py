@@ -286,6 +286,7 @@ class Probe:
                 speed=self._bench.speedometer.speed(),
                 one_row_seconds=self._one_row_seconds,
                 batch_rows=self._timing.records_in_a_call,
+                firing_share=self._timing.firing_share,
             ),
             outputs=self._tally.statistics(),
             keys=self._tally.key_counts(),

@@ -81,7 +81,7 @@ class MeasuredCosts:
 
     They leave out round trips for state, and `miss_seconds` is what a key's first record adds besides those.
     A pandas UDF got `batch_rows` at once, and took `one_row_seconds` for a batch of one. `speed` is the
-    core's, between the calls.
+    core's, between the calls. `firing_share` of the wall time went to timers.
     """
 
     wall_seconds: float = 0.0
@@ -93,6 +93,7 @@ class MeasuredCosts:
     speed: float | None = None
     one_row_seconds: float = 0.0
     batch_rows: float = 1.0
+    firing_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,8 @@ class Report:
     """What the pilot has found out so far about one operator, from this many input `records`.
 
     `abandoned` says that the pilot cannot go on, since this function is still running. `is_starting` says
-    that it is being loaded, opened or called for the first time.
+    that it is being loaded, opened or called for the first time. A keyed operator got `event_rate` records
+    for each second of event time.
     """
 
     operator_id: str
@@ -192,6 +194,7 @@ class Report:
     behaviour: Behaviour = field(default_factory=Behaviour)
     inputs_read: InputsRead = field(default_factory=InputsRead)
     service: ServiceLimit | None = None
+    event_rate: float = 0.0
     stopped: Stop | None = None
     abandoned: bool = False
     finished: bool = False

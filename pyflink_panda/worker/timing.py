@@ -56,6 +56,16 @@ class Timing:
         return _sum(typical, _mean([self._timers]), self._timers.calls / max(records, 1))
 
     @property
+    def firing_share(self) -> float:
+        """The share of a record's wall time that is charged for timers."""
+        records = self._first.calls + self._new_key.calls + self._usual.calls
+        return (
+            self._timers.wall_seconds / (records * self.per_record[0])
+            if records * self.per_record[0]
+            else 0.0
+        )
+
+    @property
     def call_seconds(self) -> list[float]:
         """The wall time of each call, but for those that were dearer than they will be later."""
         return self._usual.call_seconds

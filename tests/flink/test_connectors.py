@@ -12,7 +12,7 @@ from pyflink_panda.flink.jvm.generation import java_environment
 from pyflink_panda.flink.jvm.java import flink_class
 from pyflink_panda.flink.pilot.environment import local_environment
 from pyflink_panda.flink.remote_sources import with_remote_sources
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, Sampling
 
 
 def test_each_source_is_described_and_sampled_by_its_connector(env, tmp_path):
@@ -42,7 +42,7 @@ def test_each_source_is_described_and_sampled_by_its_connector(env, tmp_path):
     def sample(name):
         node = captured.transformations.nodes[captured.nodes[operators[name].id]]
         pilot = local_environment(captured)
-        if (transformation := sample_stream(node, SampleRequest(pilot, node, is_spread=False))) is None:
+        if (transformation := sample_stream(node, SampleRequest(pilot, node, Sampling.HEAD))) is None:
             return None
         stream = flink_class("streaming.api.datastream.DataStream")(pilot, transformation)
         return sorted(stream.executeAndCollect(2 * SAMPLE_RECORDS).toString()[1:-1].split(", "))

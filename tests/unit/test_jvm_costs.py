@@ -44,7 +44,7 @@ def job(*steps, records=4_000_000, **fields):
         (job(CALC, UDF, SUMS), {}, []),
         (job(SUMS, records=None), {}, ["source", "sums"]),
         (job(SUMS, records=5000), {}, []),
-        (job(SUMS, batch=True), {}, []),
+        (job(SUMS, batch=True), {}, ["source", "sums"]),
         (job(SUMS), {"pilot": "off"}, []),
         (line(replace(topic(has_a_history=True), relation=Relation()), SUMS), {}, ["topic", "sums"]),
         (line(replace(topic(), relation=Relation()), SUMS), {}, []),
@@ -53,6 +53,11 @@ def job(*steps, records=4_000_000, **fields):
 )
 def test_sql_is_timed_where_it_may_matter_and_has_records_enough(graph, options, timed):
     assert [operator.id for operator in operators_to_time(graph, Options(**options))] == timed
+
+
+def test_sql_behind_a_udf_is_timed_if_its_results_are_replayed():
+    timed = operators_to_time(job(CALC, UDF, SUMS), Options(), replayed=["udf"])
+    assert [operator.id for operator in timed] == ["source", "calc", "udf", "sums"]
 
 
 def readings(microseconds_by_period, background=0.0):

@@ -39,11 +39,11 @@ class CollectionConnector(Connector):
         node = source.node
         if source.legacy_class != _COLLECTION:
             whole, rows = self.whole(source, request.environment), self.describe(source).records or 0
-            return runs_of(whole, rows) if request.is_spread and rows > SAMPLE_RECORDS else whole
+            return runs_of(whole, rows, request.sampling) if rows > SAMPLE_RECORDS else whole
         records = java_class("java.util.ArrayList")()
         records.addAll(get_field(source.java, "dataSet"))
         sampler = new_sampler(node.java.getOutputType(), request.environment)
-        for run in runs_among(records.size(), request.is_spread):
+        for run in runs_among(records.size(), request.sampling):
             sampler.takeItems(records, run.start, len(run))
         return stream_in_place_of(node, sampler, request.environment)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from pyflink_panda.core.source import Origin, Source
 from pyflink_panda.flink.jvm.java import Java, class_name, flink_class
 from pyflink_panda.flink.jvm.transformations import Node
+from pyflink_panda.profile.samples.runs import Sampling
 
 _APPEND_ONLY_FORMATS = ("Json", "Csv", "Avro", "Raw", "Pb")  # How their deserializers' names begin.
 
@@ -48,14 +49,11 @@ class FlinkSource:
 
 
 class SampleRequest(NamedTuple):
-    """Asks for a sample in a Java `environment`, to stand `in_place_of` the node that emits the records.
-
-    One that `is_spread` is drawn from all over the input, and any other from its start.
-    """
+    """Asks for a sample in a Java `environment`, to stand `in_place_of` the node that emits the records."""
 
     environment: Java
     in_place_of: Node
-    is_spread: bool
+    sampling: Sampling
 
 
 class RemoteQuery(NamedTuple):

@@ -11,9 +11,8 @@ from py4j.protocol import Py4JJavaError
 
 from pyflink_panda.errors import TuningError, last_cause
 from pyflink_panda.flink.jvm.java import Java, flink_class, loading_from
-from pyflink_panda.profile.samples.runs import RUN_RECORDS, RUNS, SAMPLE_RECORDS, coarse_to_fine, stretches_of
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, Sampling, stretches_of
 
-_LONG_RUNS = 4  # For a job whose sample is not spread.
 _FETCH_SIZE = ("source.file.stream.io-fetch-size", "4kb")  # A reader decodes so much at a time.
 
 
@@ -34,10 +33,10 @@ class FileRuns:
         self._format, self._settings = reader_format, flink_class("configuration.Configuration")()
         self._settings.setString(*_FETCH_SIZE)
 
-    def take_heads(self, splits: Sequence[FileSplit], is_spread: bool) -> None:
+    def take_heads(self, splits: Sequence[FileSplit], sampling: Sampling) -> None:
         """Takes the first records of splits from all over the list. A run may go on into the next split."""
-        runs = min(len(splits), RUNS if is_spread else _LONG_RUNS)
-        for done, run in enumerate(coarse_to_fine(runs) if is_spread else range(runs)):
+        runs = min(len(splits), max(sampling.value, Sampling.LONG_RUNS.value))
+        for done, run in enumerate(sampling.order_of(runs)):
             wanted = (SAMPLE_RECORDS - self._sampler.records().size()) // (runs - done)
             self.take_in_turn(splits[len(splits) * run // runs : len(splits) * (run + 1) // runs], wanted)
 
@@ -50,14 +49,14 @@ class FileRuns:
             except Py4JJavaError as error:
                 raise TuningError(f"{split.address} cannot be read: {last_cause(error)}") from None
 
-    def take_lines_throughout(self, splits: Sequence[FileSplit]) -> None:
+    def take_lines_throughout(self, splits: Sequence[FileSplit], sampling: Sampling) -> None:
         """Takes runs from all over some local text files, each of which is one split.
 
         Most formats read a file only from its start. So each run is copied to a scratch file, whose path ends
         in the file's own, since that may hold a table's partition.
         """
         with tempfile.TemporaryDirectory(prefix="panda-sample-") as scratch:
-            for file, lines in _runs_of_lines(splits):
+            for file, lines in _runs_of_lines(splits, sampling):
                 if self._sampler.isFull():
                     return
                 copy = Path(scratch, *file.resolve().parts[1:])
@@ -73,17 +72,17 @@ class FileRuns:
             return int(self._sampler.takeFromFile(self._format, split, self._settings, count))
 
 
-def _runs_of_lines(splits: Sequence[FileSplit]) -> Iterator[tuple[Path, list[bytes]]]:
+def _runs_of_lines(splits: Sequence[FileSplit], sampling: Sampling) -> Iterator[tuple[Path, list[bytes]]]:
     """Gives a run of lines from each of some equal parts of the files, with its file."""
     ends = list(itertools.accumulate(split.size_bytes for split in splits))
     heads = (
-        _lines_within(x.local, 0, min(x.size_bytes, ends[-1] // RUNS), RUN_RECORDS)
-        for x in splits[:RUNS]
+        _lines_within(x.local, 0, min(x.size_bytes, ends[-1] // sampling.value), sampling.run_records)
+        for x in splits[: sampling.value]
         if x.local
     )
     room = 3 * max((sum(map(len, lines)) for lines in heads), default=0)  # Later lines may be longer.
-    for start, stop in stretches_of(ends[-1], room):
-        wanted = RUN_RECORDS
+    for start, stop in stretches_of(ends[-1], room, sampling):
+        wanted = sampling.run_records
         for split, end in zip(splits, ends, strict=True):
             before = end - split.size_bytes
             if wanted and split.local and start < end and before < stop:

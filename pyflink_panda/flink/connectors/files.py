@@ -18,7 +18,7 @@ from pyflink_panda.flink.jvm.java import (
     items,
     java_array,
 )
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, Sampling
 
 _MOST_SPLITS_LISTED = 10_000
 _LINE_FORMATS = ("TextLineInputFormat", "CsvReaderFormat", "DeserializationSchemaAdapter")
@@ -64,10 +64,10 @@ class FileConnector(Connector):
         )
         if records is not None and records <= SAMPLE_RECORDS:
             runs.take_in_turn(splits)
-        elif request.is_spread and is_plain_text:
-            runs.take_lines_throughout(splits)
+        elif request.sampling is not Sampling.HEAD and is_plain_text:
+            runs.take_lines_throughout(splits, request.sampling)
         else:
-            runs.take_heads(splits, request.is_spread)
+            runs.take_heads(splits, request.sampling)
         return stream_in_place_of(request.in_place_of, sampler, request.environment)
 
     def _file_source(self, source: FlinkSource) -> Java:

@@ -11,7 +11,7 @@ from pyflink_panda.flink.connectors.connector import (
 )
 from pyflink_panda.flink.connectors.sampler import runs_of
 from pyflink_panda.flink.jvm.java import Java, flink_class, get_field, has_field, serialized
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, Sampling
 
 _UNLIMITED = 2**63 - 1
 _MOST_ROWS_PASSED_OVER = 500_000  # For a sample. So many take the JVM about a second.
@@ -44,8 +44,8 @@ class GeneratorConnector(Connector):
 
     def sample(self, source: FlinkSource, request: SampleRequest) -> Java:
         rows = min(self.describe(source).records or 0, _MOST_ROWS_PASSED_OVER)
-        if request.is_spread and rows > SAMPLE_RECORDS:
-            return runs_of(_unthrottled(source, request.environment, rows), rows)
+        if request.sampling is not Sampling.HEAD and rows > SAMPLE_RECORDS:
+            return runs_of(_unthrottled(source, request.environment, rows), rows, request.sampling)
         return _unthrottled(source, request.environment, SAMPLE_RECORDS)
 
     def whole(self, source: FlinkSource, environment: Java) -> Java:

@@ -4,7 +4,7 @@ from pyflink_panda.flink.jvm.compiled import code_in, compiled_object, compiled_
 from pyflink_panda.flink.jvm.java import Java, java_longs
 from pyflink_panda.flink.jvm.streams import with_watermarks_of
 from pyflink_panda.flink.jvm.transformations import Node
-from pyflink_panda.profile.samples.runs import RUN_RECORDS, SAMPLE_BYTES, SAMPLE_RECORDS, runs_among
+from pyflink_panda.profile.samples.runs import SAMPLE_BYTES, SAMPLE_RECORDS, Sampling, runs_among
 
 
 def new_sampler(record_type: Java, environment: Java) -> Java:
@@ -21,9 +21,9 @@ def stream_in_place_of(node: Node, sampler: Java, environment: Java) -> Java | N
     return with_watermarks_of(node, environment.fromCollection(sampler.records(), node.java.getOutputType()))
 
 
-def runs_of(whole: Java, records: int) -> Java:
+def runs_of(whole: Java, records: int, sampling: Sampling) -> Java:
     """The transformation of runs from all over a table's source that can only be read from its start."""
     record_type = whole.getOutputType()
-    starts = java_longs([run.start for run in runs_among(records, is_spread=True)])
-    given = [record_type.toSerializer(), starts, RUN_RECORDS]
+    starts = java_longs([run.start for run in runs_among(records, sampling)])
+    given = [record_type.toSerializer(), starts, sampling.run_records]
     return compiled_operator("PandaRuns", code_in(__package__, "PandaRuns"), given, whole, record_type)

@@ -22,6 +22,6 @@ class SequenceConnector(Connector):
             source.java.getFrom(),
             new_sampler(source.node.java.getOutputType(), request.environment),
         )
-        for run in runs_among(source.java.getTo() - first + 1, request.is_spread):
+        for run in runs_among(source.java.getTo() - first + 1, request.sampling):
             sampler.takeNumbers(first + run.start, len(run))
         return stream_in_place_of(source.node, sampler, request.environment)

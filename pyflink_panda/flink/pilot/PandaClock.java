@@ -2,8 +2,10 @@ import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadInfo;
 import java.lang.management.ThreadMXBean;
 import java.util.Iterator;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.flink.api.common.JobID;
 import org.apache.flink.metrics.groups.OperatorIOMetricGroup;
@@ -15,21 +17,27 @@ import org.apache.flink.runtime.taskmanager.Task;
 public class PandaClock implements org.apache.flink.api.common.functions.Function {
   private final Object miniCluster;
   private final JobID job;
+  private final boolean keepsEndedTasks;
+  private final Set known = new LinkedHashSet();
 
   public PandaClock(Object[] given) {
     miniCluster = given[0];
     job = (JobID) given[1];
+    keepsEndedTasks = ((Boolean) given[2]).booleanValue();
   }
 
   /** A line for each operator: its name, records in and out, and the nanoseconds of each thread of its task. */
   public String read() throws Exception {
     List managers = (List) FieldUtils.readField(miniCluster, "taskManagers", true);
-    if (managers.isEmpty()) return "";
-    TaskSlotTable slots = (TaskSlotTable) FieldUtils.readField(managers.get(0), "taskSlotTable", true);
+    if (!keepsEndedTasks) known.clear();
+    if (!managers.isEmpty()) {
+      TaskSlotTable slots = (TaskSlotTable) FieldUtils.readField(managers.get(0), "taskSlotTable", true);
+      for (Iterator running = slots.getTasks(job); running.hasNext(); ) known.add(running.next());
+    }
     ThreadMXBean clocks = ManagementFactory.getThreadMXBean();
     ThreadInfo[] threads = clocks.getThreadInfo(clocks.getAllThreadIds());
     StringBuilder lines = new StringBuilder();
-    for (Iterator tasks = slots.getTasks(job); tasks.hasNext(); ) {
+    for (Iterator tasks = known.iterator(); tasks.hasNext(); ) {
       Task task = (Task) tasks.next();
       StringBuilder times = new StringBuilder();
       for (int at = 0; at < threads.length; at++) { // A source's own threads are named after its task.

@@ -32,6 +32,7 @@ from pyflink_panda.levers.flush_intervals import BUNDLE_TIME
 from pyflink_panda.levers.state_caches import STATE_CACHE
 from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.profile.assignments import blocked_reason
+from pyflink_panda.profile.samples.runs import Sampling
 from pyflink_panda.worker.link import WorkerLink
 from pyflink_panda.worker.report import Assignment
 
@@ -96,7 +97,9 @@ def _configure_for_tables(configuration: Configuration, captured: Captured) -> N
         configuration.set("execution.runtime-mode", "batch")
 
 
-def sample_of(captured: Captured, source: Operator, environment: Environment, is_spread: bool) -> Java | None:
+def sample_of(
+    captured: Captured, source: Operator, environment: Environment, sampling: Sampling
+) -> Java | None:
     """The transformation that stands in for a source, if it has a sample or can be read harmlessly."""
     java, node = java_environment(environment), captured.emitter_of(source)
     if source.id in captured.samples:
@@ -107,7 +110,7 @@ def sample_of(captured: Captured, source: Operator, environment: Environment, is
         return in_place_of(node, captured.newest[source.id], java)
     if blocked_reason(captured.graph, source):
         return None
-    return sample_stream(captured.node_of(source), SampleRequest(java, node, is_spread))
+    return sample_stream(captured.node_of(source), SampleRequest(java, node, sampling))
 
 
 def insert_probe(

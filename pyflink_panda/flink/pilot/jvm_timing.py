@@ -3,12 +3,14 @@
 import contextlib
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 from py4j.protocol import Py4JError
 
+from jax_model.workload import Kind
 from pyflink_panda.core.graph import Operator
 from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.connectors.connector import in_place_of
@@ -19,73 +21,105 @@ from pyflink_panda.flink.jvm.generation import environment_around, java_environm
 from pyflink_panda.flink.jvm.java import (
     Java,
     class_name,
-    flink_class,
     get_field,
     java_class,
     java_list,
     set_field,
 )
-from pyflink_panda.flink.jvm.streams import stream_of
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.flink.pilot.environment import local_environment
 from pyflink_panda.flink.pilot.rank_caches import cached_keys_of, give_room_for_all_keys
+from pyflink_panda.flink.pilot.timing_stand_ins import UdfResults, cut_off, discarding, replaying
 from pyflink_panda.flink.runtime.jobs import running_job
 from pyflink_panda.flink.runtime.mini_cluster import MANAGED_MEMORY
 from pyflink_panda.profile.jvm_costs import JvmReading, OperatorReading, is_still_compiling
 
 SECONDS = 10.0
 _SECONDS_IF_WARM = 4.0
+_BATCH_INPUT_SECONDS = (1.5, 2.5)
 _READING_SECONDS = 0.1
 _MOST_HEAP_SHARE = 0.7
 # What sets up the state backend, less all that names a folder or a service.
 _OF_THE_STATE_BACKEND = r"state\.backend(\.type|\.rocksdb\.(?!.*dir$).+)?"
 
 
-def read_the_jvm(captured: Captured, operators: Sequence[Operator], seconds: float = 0) -> list[JvmReading]:
-    """Runs these operators as they are, for `SECONDS` unless others are given."""
-    return timed_run(captured, operators, _environment(captured), lambda _: None, seconds or SECONDS)
+@dataclass(frozen=True)
+class TimedPart:
+    """The operators of a job that are timed. Any that runs Python is replaced by its `udf_results`."""
+
+    captured: Captured
+    operators: Sequence[Operator]
+    udf_results: Mapping[str, UdfResults] = field(default_factory=dict)
 
 
-def read_without_misses(captured: Captured, operators: Sequence[Operator]) -> list[JvmReading]:
+def read_the_jvm(part: TimedPart, seconds: float = 0) -> list[JvmReading]:
+    """Runs the operators as they are, for `SECONDS` unless others are given.
+
+    A batch operator does most of its work when its input ends. So a batch job runs to its end on a short
+    input, and then on a longer one with the JVM warm.
+    """
+    if not part.captured.graph.batch:
+        return timed_run(part, _environment(part.captured), seconds or SECONDS)
+    return [
+        timed_run(part, _environment(part.captured), SECONDS, input_seconds=each)
+        for each in _BATCH_INPUT_SECONDS
+    ][-1]
+
+
+def read_without_misses(part: TimedPart) -> list[JvmReading]:
     """Runs them again if one is a Top-N, with room in its cache for every key."""
-    if not any(cached_keys(captured, operators).values()):
+    if not any(cached_keys(part.captured, part.operators).values()):
         return []
-    return timed_run(captured, operators, _environment(captured), give_room_for_all_keys, _SECONDS_IF_WARM)
+    return timed_run(part, _environment(part.captured), _SECONDS_IF_WARM, give_room_for_all_keys)
 
 
 def timed_run(
-    captured: Captured,
-    operators: Sequence[Operator],
+    part: TimedPart,
     java: Java,
-    edit: Callable[[Node], None],
     seconds: float,
+    edit: Callable[[Node], None] = lambda _: None,
+    input_seconds: float = 0,
 ) -> list[JvmReading]:
-    """Runs edited copies of these operators at parallelism 1, with no sink. A failure ends the readings.
+    """Runs edited copies of the operators at parallelism 1, with no sink. A failure ends the readings.
 
-    They run for up to twice the `seconds` while the JVM is still compiling their code.
+    They run for up to twice the `seconds` while the JVM is still compiling their code. With `input_seconds`,
+    the input ends after so long, and there are readings only if the job then finishes.
     """
-    stand_ins = {captured.nodes[op.id]: _whole_input(captured, op, java) for op in operators if op.source}
-    ids = {captured.nodes[operator.id]: operator.id for operator in operators}
+    captured = part.captured
+    stand_ins = {
+        captured.nodes[op.id]: _whole_input(captured, op, java) for op in part.operators if op.source
+    }
+    ids = {captured.nodes[operator.id]: operator.id for operator in part.operators}
+    outputs: dict[int, Java] = {}
 
     def prepared(node: Node) -> Java:
         node.java.setParallelism(1)
         node.java.setName(f"<{node.id}>")
         set_field(node.java, "slotSharingGroup", java_class("java.util.Optional").empty())
-        if node.id in ids:
+        outputs[node.id] = node.java
+        if results := part.udf_results.get(ids.get(node.id, "")):
+            outputs[node.id] = replaying(node, results)
+        elif node.id in stand_ins and input_seconds:
+            outputs[node.id] = cut_off(node.java, input_seconds)
+        elif node.id in ids:
             edit(node)
-        return node.java
+        return outputs[node.id]
 
-    copy, graph = captured.transformations.copy(stand_ins, prepared), captured.graph
-    last = [
-        at for at, own in ids.items() if all(x.downstream not in ids.values() for x in graph.outputs(own))
-    ]
-    roots = [_discarding(java, copy.nodes[at].java) for at in last]
+    captured.transformations.copy(stand_ins, prepared)
+    roots = []
+    for at, own in ids.items():
+        behind = [captured.graph[edge.downstream] for edge in captured.graph.outputs(own)]
+        sinks = [captured.node_of(each) for each in behind if each.kind is Kind.SINK]
+        if sinks or all(each not in part.operators for each in behind):
+            roots.append(discarding(java, outputs[at], sinks))
     stream_graph = stream_graph_of(environment_around(java), java_list(roots))[0]
     stream_graph.setJobName("PANDA timing")
     with running_job(java, stream_graph) as (job, result):
-        given = [get_field(job, "miniCluster"), job.getJobID()]
+        given = [get_field(job, "miniCluster"), job.getJobID(), bool(input_seconds)]
         clock = compiled_object("PandaClock", code_in(__package__, "PandaClock"), given)
-        return _readings(clock, result, ids, seconds)
+        readings = _readings(clock, result, ids, seconds)
+        has_finished = result.isDone() and not result.isCompletedExceptionally()
+        return readings if has_finished or not input_seconds else []
 
 
 def cached_keys(captured: Captured, operators: Sequence[Operator]) -> dict[str, float]:
@@ -109,6 +143,8 @@ def _environment(captured: Captured) -> Java:
     reuses = captured.as_written.stream_graph.getExecutionConfig().isObjectReuseEnabled()
     for key, value in {**settings_of_the_state(captured), "pipeline.object-reuse": reuses}.items():
         Configuration.of(java).set(key, value)
+    if captured.graph.batch:
+        Configuration.of(java).set("execution.runtime-mode", "batch")
     return java
 
 
@@ -116,11 +152,6 @@ def _whole_input(captured: Captured, source: Operator, environment: Java) -> Jav
     node = captured.node_of(source)
     history = captured.history.get(source.id)
     return in_place_of(node, history, environment) if history else whole_stream(node, environment)
-
-
-def _discarding(environment: Java, before: Java) -> Java:
-    stream = stream_of(environment, before)
-    return stream.sinkTo(flink_class("streaming.api.functions.sink.v2.DiscardingSink")()).getTransformation()
 
 
 def _readings(clock: Java, result: Java, ids: dict[int, str], seconds: float) -> list[JvmReading]:
@@ -131,8 +162,9 @@ def _readings(clock: Java, result: Java, ids: dict[int, str], seconds: float) ->
     )
     readings: list[JvmReading] = []
     start = time.monotonic()
-    while not result.isDone():
-        spent = time.monotonic() - start
+    has_ended = False
+    while not has_ended:
+        spent, has_ended = time.monotonic() - start, result.isDone()
         if spent > (2 * seconds if is_still_compiling(readings) else seconds):
             break
         with contextlib.suppress(Py4JError):  # The tasks are being deployed, or have ended.

@@ -12,7 +12,7 @@ from pyflink_panda.flink.jvm.streams import stream_of
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.flink.pilot.environment import local_environment, sample_of
 from pyflink_panda.flink.runtime.collected import first_records
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, may_be_spread
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, sampling_for
 
 _ENDLESS = 2**62
 _CODE = """
@@ -48,7 +48,7 @@ class LoopingSource:
         self._node: Node = captured.emitter_of(source)
         self._has_watermarks = bool(source.source and source.source.has_watermarks)
         java = local_environment(captured)
-        found = sample_of(captured, source, environment_around(java), may_be_spread(captured.graph))
+        found = sample_of(captured, source, environment_around(java), sampling_for(captured.graph))
         if found is None:
             raise TuningError(f"the sample of {source.name} is empty")
         sample = stream_of(java, found)

@@ -14,10 +14,11 @@ from pyflink_panda.flink.jvm.java import Java, java_class, java_list, set_field
 from pyflink_panda.flink.jvm.transformations import Node, Transformations
 from pyflink_panda.flink.pilot.environment import insert_probe, pilot_environment, sample_of
 from pyflink_panda.flink.pilot.second_worker import part_live_functions
-from pyflink_panda.flink.pilot.taps import key_taps, output_tap, with_counts
+from pyflink_panda.flink.pilot.taps import emitted_by_udfs, key_taps, output_tap, with_counts
 from pyflink_panda.flink.pilot.timer_firing import timer_firings
 from pyflink_panda.flink.runtime.jobs import root_cause, running_job
 from pyflink_panda.flink.runtime.worker_settings import imported_variables
+from pyflink_panda.profile.samples.runs import Sampling
 from pyflink_panda.worker.link import WorkerLink
 from pyflink_panda.worker.report import Assignment, Report
 
@@ -38,16 +39,17 @@ def run_pilot(
     captured: Captured,
     assignments: Sequence[Assignment],
     on_progress: Callable[[Mapping[str, Report]], None] = lambda _: None,
-    is_spread: bool = False,
+    sampling: Sampling = Sampling.HEAD,
+    on_udf_rows: Callable[[Mapping[str, Java]], None] = lambda _: None,
 ) -> dict[str, Report]:
-    """Runs the pilot, and gives its reports by operator id. `is_spread` is as in `SampleRequest`."""
+    """Runs the pilot, and gives its reports by operator id. They hold no records, unlike UDFs' rows."""
     reports: dict[str, Report] = {}
     with WorkerLink(
         imported_variables(captured.graph), lambda got: reports.update({got.operator_id: got})
     ) as link:
         environment = pilot_environment(captured, link)
         java = java_environment(environment)
-        copy, outputs = _on_samples(captured, environment, is_spread)
+        copy, outputs = _on_samples(captured, environment, sampling)
         wanted = [each for each in assignments if captured.nodes[each.operator_id] in copy.nodes]
         if not wanted:
             return {}
@@ -72,15 +74,18 @@ def run_pilot(
             is_stuck = any(report.abandoned for report in list(reports.values()))
             counted = _ending(result) if (tapped or keyed) and not is_stuck else None
     # Only now, with the link closed, has every report been read that the worker sent before its job ended.
-    return reports if counted is None else with_counts(captured, tapped, reports, counted)
+    if counted is None:
+        return reports
+    on_udf_rows(emitted_by_udfs(captured, tapped, counted))
+    return with_counts(captured, tapped, reports, counted)
 
 
 def _on_samples(
-    captured: Captured, environment: Environment, is_spread: bool
+    captured: Captured, environment: Environment, sampling: Sampling
 ) -> tuple[Transformations, dict[int, Java]]:
     """Copies what the harmless sources feed, at parallelism 1 in one slot. Also gives each node's output."""
     samples = {
-        captured.emitter_of(op).id: sample_of(captured, op, environment, is_spread)
+        captured.emitter_of(op).id: sample_of(captured, op, environment, sampling)
         for op in captured.graph.sources
     }
     stand_ins = {at: sample for at, sample in samples.items() if sample is not None}

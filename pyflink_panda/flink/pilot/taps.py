@@ -1,4 +1,4 @@
-"""Counts the keys into a pilot's keyed operators, and the rows and bytes between its Table operators.
+"""Counts the keys and times into a pilot's keyed operators, and the rows between its Table operators.
 
 A tap also drops the rows that a Python UDF only padded: such a function owes a result for every row, even
 once it is stopped.
@@ -15,10 +15,11 @@ from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.jvm.compiled import compiled_operator
 from pyflink_panda.flink.jvm.java import Java, class_name, get_field, has_field
 from pyflink_panda.flink.jvm.transformations import Node
-from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
+from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS, event_rate
 from pyflink_panda.worker.report import Report
 
 _ROWS_SIZED = 50
+_RESULT_BYTES = 2**18  # Of the rows that an operator of UDFs emits, which are kept for timing what follows.
 _MOST_ROWS = 20_000  # That one operator passes on. A join of two samples can give millions.
 _CODE = """
 public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractStreamOperator
@@ -30,6 +31,10 @@ public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractS
   private final int most;
   private final java.util.List doubtful = new java.util.ArrayList();
   private int passed;
+  private long firstMillis;
+  private long keptBytes;
+  private final org.apache.flink.api.common.accumulators.ListAccumulator results =
+      new org.apache.flink.api.common.accumulators.ListAccumulator();
 
   public PandaTap(Object[] given, org.apache.flink.streaming.runtime.tasks.StreamTask task,
       org.apache.flink.streaming.api.graph.StreamConfig config,
@@ -50,6 +55,11 @@ public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractS
       int group = org.apache.flink.runtime.state.KeyGroupRangeAssignment.assignToKeyGroup(key, most);
       getRuntimeContext().getHistogram(name + " keys").add(Integer.valueOf(key.hashCode()));
       getRuntimeContext().getHistogram(name + " groups").add(Integer.valueOf(group));
+      if (record.hasTimestamp()) {
+        if (passed++ == 0) firstMillis = record.getTimestamp();
+        int millis = (int) Math.max(Math.min(record.getTimestamp() - firstMillis, 2000000000L), -2000000000L);
+        getRuntimeContext().getHistogram(name + " times").add(Integer.valueOf(millis));
+      }
       return;
     }
     org.apache.flink.table.data.RowData row = (org.apache.flink.table.data.RowData) record.getValue();
@@ -69,19 +79,21 @@ public class PandaTap extends org.apache.flink.streaming.api.operators.AbstractS
   private void pass(RECORD record) throws Exception {
     getRuntimeContext().getLongCounter(name + " rows").add(1L);
     if (passed == most) return;
-    if (passed++ < SIZED) {
+    if (passed++ < SIZED || (padded && keptBytes < KEPT)) {
       org.apache.flink.core.memory.DataOutputSerializer bytes =
           new org.apache.flink.core.memory.DataOutputSerializer(64);
       rows.serialize(record.getValue(), bytes);
-      getRuntimeContext().getLongCounter(name + " bytes").add((long) bytes.length());
+      if (passed <= SIZED) getRuntimeContext().getLongCounter(name + " bytes").add((long) bytes.length());
+      if (padded && keptBytes == 0) getRuntimeContext().addAccumulator(name + " results", results);
+      if (padded && keptBytes < KEPT) results.add(bytes.getCopyOfBuffer());
+      keptBytes += bytes.length();
     }
     getRuntimeContext().getLongCounter(name + " passed").add(1L);
     output.collect(record);
   }
 }
-""".replace("RECORD", "org.apache.flink.streaming.runtime.streamrecord.StreamRecord").replace(
-    "SIZED", str(_ROWS_SIZED)
-)
+""".replace("RECORD", "org.apache.flink.streaming.runtime.streamrecord.StreamRecord")
+_CODE = _CODE.replace("SIZED", str(_ROWS_SIZED)).replace("KEPT", str(_RESULT_BYTES))
 
 
 def output_tap(node: Node) -> Java:
@@ -143,8 +155,17 @@ def with_counts(
                 received=tuple(sorted(_histogram(keys).values(), reverse=True)),
                 by_group=tuple(groups.get(at, 0) for at in range(_key_groups(graph[operator_id]))),
             )
-            joined[operator_id] = replace(report, keys=key_counts)
+            times = count(operator_id, "times")
+            joined[operator_id] = replace(
+                report, keys=key_counts, event_rate=event_rate(_histogram(times)) if times else 0.0
+            )
     return joined
+
+
+def emitted_by_udfs(captured: Captured, tapped: list[str], result: Java) -> dict[str, Java]:
+    """By id, a Java list of the first serialized rows of each operator of UDFs in a finished job."""
+    counted = result.getAllAccumulatorResults()
+    return {at: rows for at in tapped if (rows := counted.get(f"{captured.nodes[at]} results")) is not None}
 
 
 def _histogram(counts: Java) -> dict[int, int]:

@@ -1,8 +1,6 @@
 """Runs a DataStream job's functions in PyFlink's thread mode, on the real input and with no sink."""
 
-import operator
 import os
-import pickle
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -15,8 +13,8 @@ from pyflink_panda.flink.jvm.java import flink_class
 from pyflink_panda.flink.jvm.transformations import Node, replace_functions
 from pyflink_panda.flink.pilot.environment import local_environment
 from pyflink_panda.flink.pilot.execution_modes import into_thread_mode
-from pyflink_panda.flink.pilot.jvm_timing import timed_run
-from pyflink_panda.flink.runtime.envelope import DeferredCall
+from pyflink_panda.flink.pilot.jvm_timing import TimedPart, timed_run
+from pyflink_panda.flink.runtime.envelope import loaded_after
 from pyflink_panda.profile.jvm_costs import JvmReading
 from pyflink_panda.worker.kernel.syscalls import confine_this_thread
 
@@ -32,7 +30,7 @@ def read_in_thread_mode(captured: Captured, operators: Sequence[Operator]) -> li
     def embed(node: Node) -> None:
         if node.payloads:
             into_thread_mode(node)
-            replace_functions(node, [_confined(node.payloads[0])], configuration.java)
+            replace_functions(node, [loaded_after(confine_this_thread, node.payloads[0])], configuration.java)
         if node.id in behind_sources:  # A source's own threads would inherit the confinement.
             node.java.setChainingStrategy(flink_class("streaming.api.operators.ChainingStrategy").HEAD)
 
@@ -42,9 +40,4 @@ def read_in_thread_mode(captured: Captured, operators: Sequence[Operator]) -> li
         configuration.set("python.executable", sys.executable)
         configuration.set("python.pythonpath", os.pathsep.join(map(os.path.abspath, sys.path)))
         configuration.set("io.tmp.dirs", scratch)
-        return timed_run(captured, operators, java, embed, _SECONDS)
-
-
-def _confined(payload: bytes) -> bytes:
-    steps = (DeferredCall(confine_this_thread, ()), DeferredCall(pickle.loads, (payload,)))
-    return pickle.dumps(DeferredCall(operator.getitem, (steps, -1)))
+        return timed_run(TimedPart(captured, operators), java, _SECONDS, embed)

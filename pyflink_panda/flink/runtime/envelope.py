@@ -36,12 +36,12 @@ def loaded_in_turn(payload: bytes) -> bytes:
 
     PyFlink has a lock for loading functions, but newer releases also load each one outside it.
     """
-    return _loaded_after(import_order.import_parents_first, locked_pickle.loads, payload)
+    return _standing_alone(import_order.import_parents_first, payload, locked_pickle.loads)
 
 
 def on_a_home_thread(payload: bytes) -> bytes:
     """The function for an operator that must stay on the thread that opens it. It needs no PANDA there."""
-    return _loaded_after(home_thread.stay_on_this_thread, pickle.loads, payload)
+    return _standing_alone(home_thread.stay_on_this_thread, payload, pickle.loads)
 
 
 def with_capacity(payload: bytes, capacity: int) -> bytes:
@@ -51,11 +51,18 @@ def with_capacity(payload: bytes, capacity: int) -> bytes:
     return pickle.dumps(DeferredCall(operator.getitem, (steps, 0)))
 
 
-def _loaded_after(prepare: Callable[[], None], load: Callable[[bytes], object], payload: bytes) -> bytes:
-    """The function for a worker that first calls `prepare`, whose module travels with it."""
+def loaded_after(
+    prepare: Callable[[], None], payload: bytes, load: Callable[[bytes], object] = pickle.loads
+) -> bytes:
+    """The function for a worker that first calls `prepare`."""
     steps = (DeferredCall(prepare, ()), DeferredCall(load, (payload,)))
-    cloudpickle.register_pickle_by_value(sys.modules[prepare.__module__])
     return bytes(cloudpickle.dumps(DeferredCall(operator.getitem, (steps, -1))))
+
+
+def _standing_alone(prepare: Callable[[], None], payload: bytes, load: Callable[[bytes], object]) -> bytes:
+    """As `loaded_after`, and the module of `prepare` travels with the function."""
+    cloudpickle.register_pickle_by_value(sys.modules[prepare.__module__])
+    return loaded_after(prepare, payload, load)
 
 
 def join_script(address: str) -> boot.Script:
