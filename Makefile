@@ -13,7 +13,7 @@ PARALLEL = -n 2 --dist loadfile
 
 # What is tested again on PyFlink 1.20: the core by `test`, and the rest by `test-long`.
 CORE = capture apply parting pilot native_effects savepoints max_parallelism changelogs threads older_apis
-CONNECTED = submitting sql sql_rules kafka cluster levers fan_out home_threads drawing_samples closing_windows pilot_failures jvm_timing thread_mode mini_batch state_types only_planning
+CONNECTED = submitting sql sql_rules kafka cluster levers fan_out home_threads drawing_samples closing_windows pilot_failures jvm_timing thread_mode mini_batch state_types only_planning other_sources
 
 .PHONY: install demo test test-long test-unit lint differential flinks-examples benchmark peers weights applications evaluation java python
 
