@@ -1,7 +1,8 @@
 """From the rates at which an application's functions were called, to the throughput that would last."""
 
-import statistics
 from collections.abc import Sequence
+
+import numpy as np
 
 from jax_model.prediction import Prediction
 from jax_model.workload import Workload
@@ -29,4 +30,4 @@ def bottleneck_rate(workload: Workload, prediction: Prediction, rates: Sequence[
     if not users:
         return None
     source_rates = [rates[at] / workload.stages[at].inflow for at in users]
-    return statistics.fmean(source_rates, prediction.demands[users, resource].tolist())
+    return float(np.average(source_rates, weights=prediction.demands[users, resource]))

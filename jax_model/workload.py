@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import NamedTuple
 
+from jax_model.text_enum import TextEnum
 
-class Kind(StrEnum):
+
+class Kind(TextEnum):
     """What an operator does."""
 
     SOURCE = "source"
@@ -24,7 +25,7 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Partitioning(StrEnum):
+class Partitioning(TextEnum):
     """How an edge distributes records over the downstream subtasks."""
 
     UNSPECIFIED = "unspecified"  # Forward between equal parallelisms, else rebalance.
@@ -50,7 +51,7 @@ class Partitioning(StrEnum):
         )
 
 
-class Workers(StrEnum):
+class Workers(TextEnum):
     """Which Python operators share an interpreter, and so a GIL."""
 
     LOOPBACK = "loopback"

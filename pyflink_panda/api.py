@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from types import MethodType
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Literal, TypedDict, TypeVar, cast, overload
+
+from typing_extensions import Unpack
 
 from pyflink_panda.core.clock import Clock
 from pyflink_panda.core.job_plan import Plans

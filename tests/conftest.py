@@ -18,11 +18,12 @@ def pytest_configure(config):
     config.add_cleanup(cache.cleanup)
     for name in [name for name in os.environ if name.startswith("PANDA_")]:
         del os.environ[name]
+    (flags := Path(cache.name, "jvm-flags")).write_text(_JVM_FLAGS)  # PyFlink 1.17 passes on only one word.
     os.environ.update(
         XDG_CACHE_HOME=cache.name,
         XDG_DATA_HOME=cache.name,
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),  # For Flink.
-        JVM_ARGS=_JVM_FLAGS,
+        JVM_ARGS=f"@{flags}",
     )
     if hasattr(config, "workerinput"):
         # PANDA reads the script, and xdist's is `python -c "exec(...)"`, which could change any library.

@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ConfigDict, with_config
 
 from jax_model.documents import adapter_for, json_lines, parsed
+from jax_model.text_enum import TextEnum
 from jax_model.workload import Cost, Host, Keys, Layout, Workload, with_inflows
 
 MOST_FOREIGN_CORES = 0.1
@@ -17,7 +17,7 @@ _HELD_OUT_ONE_IN = 5
 _MOST_BYTES = 256 * 2**20
 
 
-class Family(StrEnum):
+class Family(TextEnum):
     """The kind of job that a deployment ran."""
 
     STREAM = "stream"

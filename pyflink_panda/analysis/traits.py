@@ -2,7 +2,6 @@
 
 import dis
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
@@ -133,10 +132,10 @@ def _is_trivial(reached: Reach) -> bool:
         for instruction in dis.get_instructions(code)
     ]
     named = {instruction.argval for instruction in instructions if instruction.opname in _LOADS_BY_NAME}
-    loops = any("BACKWARD" in instruction.opname for instruction in instructions)
+    loops = any(x.opcode in (*dis.hasjrel, *dis.hasjabs) and x.argval <= x.offset for x in instructions)
     return not loops and named <= _CHEAP_CALLS and reached.libraries <= {"builtins", "pyflink", "operator"}
 
 
 def _returns_a_constant(code: CodeType) -> bool:
-    returned = ["RETURN_CONST"] if sys.version_info >= (3, 12) else ["LOAD_CONST", "RETURN_VALUE"]
-    return [instruction.opname for instruction in dis.get_instructions(code)] == ["RESUME", *returned]
+    steps = [each.opname for each in dis.get_instructions(code) if each.opname != "RESUME"]
+    return steps in (["RETURN_CONST"], ["LOAD_CONST", "RETURN_VALUE"])

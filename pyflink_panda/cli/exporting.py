@@ -1,6 +1,5 @@
 """`export`, which writes what a saved plan needs into a deployment file."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +9,10 @@ from pyflink_panda.api import SESSION
 from pyflink_panda.cli.arguments import one_line_errors
 from pyflink_panda.core import units
 from pyflink_panda.core.files import write_atomically
+from pyflink_panda.core.text_enum import TextEnum
 
 
-class Target(StrEnum):
+class Target(TextEnum):
     """The kinds of file that `export` writes."""
 
     FLINK_DEPLOYMENT = "flinkdeployment"

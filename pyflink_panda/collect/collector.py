@@ -110,7 +110,7 @@ def _measure_each(
     os.setsid()
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     tempfile.tempdir = scratch
-    os.environ["JVM_ARGS"] = f"{os.environ.get('JVM_ARGS', '')} -Djava.io.tmpdir={scratch}"
+    os.environ["JAVA_TOOL_OPTIONS"] = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Djava.io.tmpdir={scratch}"
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Beam prints tracebacks whenever a job is cancelled.
     cores = sorted(os.sched_getaffinity(0))
     on_one_core = tasks[0].is_on_one_core

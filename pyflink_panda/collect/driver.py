@@ -5,7 +5,6 @@ import itertools
 import math
 import os
 import socket
-import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -201,7 +200,7 @@ class _Driver:
         costly = [rate for at, rate in source_rates.items() if weights[at] * shares[at] > 0.3 * busiest]
         sent = (sent_now - sent_then) * self._sockets.sources / seconds
         throughput = (
-            statistics.fmean(list(source_rates.values()), [weights[at] for at in source_rates])
+            float(np.average(list(source_rates.values()), weights=[weights[at] for at in source_rates]))
             if source_rates
             else sent
         )

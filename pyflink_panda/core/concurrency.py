@@ -1,7 +1,8 @@
 """How many calls a service gets at once. Workers import this, so it loads nothing else."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+
+from pyflink_panda.core.text_enum import TextEnum
 
 MOST_CALLS_AT_ONCE = 32  # From one function, in all its subtasks and threads, unless a hint allows more.
 MOST_THREADS = 256  # In one subtask.
@@ -12,7 +13,7 @@ def mostly_waits(wall_seconds: float, cpu_seconds: float) -> bool:
     return cpu_seconds < _MOST_CPU_SHARE * wall_seconds
 
 
-class RampEnd(StrEnum):
+class RampEnd(TextEnum):
     """Why the pilot stopped raising the number of calls at once. Only the first two are the service's."""
 
     KNEE = "knee"  # More calls at once gave hardly more calls a second.

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from jax_model.workload import Cost, Keys
 from pyflink_panda.core.concurrency import ServiceLimit
 from pyflink_panda.core.outputs import MAIN_OUTPUT
+from pyflink_panda.core.text_enum import TextEnum
 
 
-class Basis(StrEnum):
+class Basis(TextEnum):
     MEASURED = "measured"
     HINTED = "hinted"
     ESTIMATED = "estimated"

@@ -1,17 +1,17 @@
 """The events that `watch` prints, and the wording of their messages."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
 from jax_model.workload import Layout
 from pyflink_panda.core import units
 from pyflink_panda.core.outcome import Outcome
+from pyflink_panda.core.text_enum import TextEnum
 from pyflink_panda.explain.scaling_text import scaled_text
 from pyflink_panda.live.manifest import Manifest
 from pyflink_panda.live.policy import JobLoad
 
 
-class EventKind(StrEnum):
+class EventKind(TextEnum):
     """The `kind` of an event, as it is printed."""
 
     WATCHING = "watching"

@@ -109,7 +109,7 @@ def _measurement(job: RunningJob, analysis: WindowAnalysis) -> Deployment | None
     host = analysis.hardware.for_slots(observed.layout.slots)
     return Deployment(
         format=1,
-        query=int.from_bytes(manifest.key.encode()) % 2**48,
+        query=int.from_bytes(manifest.key.encode(), "big") % 2**48,
         flink_version=job.flink_version,
         emulated=False,
         workload=replace(observed.workload, stages=as_piloted),

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 from pyflink_panda.core import units
@@ -25,7 +25,7 @@ def take_snapshot(captured: Captured, options: Options, path: Path, terminal: Te
     if not (sources or cluster):
         raise TuningError("the job has no source in Kafka and no cluster, so it can be planned anywhere")
     write_snapshot(
-        path, Snapshot(1, NOTICE, datetime.now(UTC).isoformat(timespec="seconds"), cluster, sources)
+        path, Snapshot(1, NOTICE, datetime.now(timezone.utc).isoformat(timespec="seconds"), cluster, sources)
     )
     records = units.counted(sum(len(each.records) for each in sources), "record")
     terminal.say(f"saved {path}, which holds {records} of the input; plan from it with --panda-snapshot")

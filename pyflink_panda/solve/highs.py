@@ -57,6 +57,7 @@ def _solve(program: cp.Problem, deadline: float, **options: object) -> bool:
     data, chain, inverse = program.get_problem_data(cp.HIGHS)
     settings = {"time_limit": max(deadline - time.monotonic(), 0.01), **_SETTINGS, **options}
     found = chain.solve_via_data(program, data, solver_opts=settings)
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(cp.SolverError, ValueError):
+    with warnings.catch_warnings(), contextlib.suppress(cp.SolverError, ValueError):
+        warnings.simplefilter("ignore")
         program.unpack_results(found, chain, inverse)
     return program.status in cp.settings.SOLUTION_PRESENT and program.value is not None

@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Self
 
 from pyflink_panda.core.files import cache_folder
 from pyflink_panda.errors import TuningError
@@ -56,7 +55,7 @@ class Planner:
             env=environment,
         )
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Planner":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -211,10 +211,11 @@ def _act(event: str, arguments: tuple[Any, ...]) -> Act | None:
     if event == "open":
         return WRITE_A_FILE if arguments[2] & _WRITING and arguments[0] != os.devnull else None
     if event == "sqlite3.connect":
-        if _native.is_enforced and re.match(_READ_ONLY_DATABASE, str(arguments[0])):
+        database = os.fsdecode(arguments[0])
+        if _native.is_enforced and re.match(_READ_ONLY_DATABASE, database):
             return None  # The kernel refuses any write that SQLite may still attempt.
         is_watched = _native.is_enforced or _here.is_opening_a_watched_database
-        return None if arguments[0] == ":memory:" and is_watched else OPEN_A_DATABASE
+        return None if database == ":memory:" and is_watched else OPEN_A_DATABASE
     if event == "sqlite3.load_extension" and not _native.is_enforced:
         return Act("load a native extension of SQLite", is_certain=False)
     return _ACT_OF_EVENT.get(event)

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 
@@ -75,7 +75,7 @@ class WorkerLink:
         self._acceptor.start()
         atexit.register(self.close)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "WorkerLink":
         return self
 
     def __exit__(self, error: object, *_: object) -> None:

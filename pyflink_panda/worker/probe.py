@@ -126,7 +126,7 @@ class Probe:
 
         When an operator fails, Beam closes its functions while it handles the error.
         """
-        if (error := sys.exception()) and self._assignment.meets_flink and self._records:
+        if (error := sys.exc_info()[1]) and self._assignment.meets_flink and self._records:
             self._runner.stop_for_its_operators(error)
         with self._bench.turn:
             if self._is_ramp_due:

@@ -1,15 +1,14 @@
 """What a worker is told about one function, and what it tells back. None holds any record's content."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Self
 
 from pyflink_panda.core.concurrency import ServiceLimit
+from pyflink_panda.core.text_enum import TextEnum
 from pyflink_panda.core.traits import Home
 from pyflink_panda.worker.acts import Act
 
 
-class StopCause(StrEnum):
+class StopCause(TextEnum):
     """The kinds of reason for which a function is stopped."""
 
     EFFECT = "effect"  # It was about to act, or could have acted unseen.
@@ -27,21 +26,21 @@ class Stop:
     description: str
 
     @classmethod
-    def before(cls, act: Act) -> Self:
+    def before(cls, act: Act) -> "Stop":
         return cls(StopCause.EFFECT, f"was about to {act.description}")
 
     @classmethod
-    def after(cls, error: BaseException) -> Self:
+    def after(cls, error: BaseException) -> "Stop":
         """The stop for an error. Its message is left out, since that may quote a record."""
         return cls(StopCause.ERROR, f"raised {type(error).__name__}")
 
     @classmethod
-    def outside_its_code(cls, error: BaseException) -> Self:
+    def outside_its_code(cls, error: BaseException) -> "Stop":
         """The stop for an error of the function's operator, as when a record or a state cannot be encoded."""
         return cls(StopCause.ERROR, f"made Flink raise {type(error).__name__}")
 
     @classmethod
-    def for_acting_through(cls, way: str) -> Self:
+    def for_acting_through(cls, way: str) -> "Stop":
         """The stop for a function that is not run, since a library or variable would get round the guard."""
         return cls(StopCause.EFFECT, f"could act unseen through {way}")
 

@@ -10,6 +10,7 @@ import pytest
 from harness import compile_java, environment
 
 from jax_model.analytical.model import AnalyticalModel
+from pyflink_panda.flink.jvm.version import is_at_least
 from pyflink_panda.flink.runtime.jobs import end_loopback_threads
 from pyflink_panda.pipeline import tune
 from pyflink_panda.profile import assignments
@@ -27,7 +28,7 @@ def pytest_configure(config):
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, [os.environ.get("PYTHONPATH"), str(_QUICK_START)])
     )
-    if shutil.which("javac"):
+    if shutil.which("javac") and is_at_least(1, 19):
         classes = tempfile.TemporaryDirectory(prefix="panda-classes-")
         config.add_cleanup(classes.cleanup)
         compile_java(_QUICK_START / "SharedRpcSystem.java", classes.name)

@@ -160,8 +160,8 @@ def test_a_dry_run_ends_at_the_first_statement_that_would_submit(tmp_path, capsy
 
 
 def test_an_unsupported_version_runs_as_written_and_says_so(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("pyflink_panda.flink.capture.job.flink_version", "1.18.1")
+    monkeypatch.setattr("pyflink_panda.flink.jvm.version.FLINK_VERSION", "1.16.3")
     with auto_parallelism(**WIDE | {"on_error": "run"}):
         rows = selected(prepared(sql.table_environment(), tmp_path), tmp_path)
     assert (len(rows), len({row[1] for row in rows})) == (30, 1)
-    assert "left as written: PyFlink 1.18.1 is not supported" in capsys.readouterr().err
+    assert "left as written: PyFlink 1.16.3 is not supported" in capsys.readouterr().err

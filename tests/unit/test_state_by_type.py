@@ -13,7 +13,7 @@ from pyflink_panda.analysis.traits import read_traits
 from pyflink_panda.core.graph import Udfs
 from pyflink_panda.guard.functions import state_of
 
-NOON = datetime.datetime(2024, 1, 1, 12, tzinfo=datetime.UTC)
+NOON = datetime.datetime(2024, 1, 1, 12, tzinfo=datetime.timezone.utc)
 NOON_IN_PARIS = NOON.astimezone(datetime.timezone(datetime.timedelta(hours=1)))
 
 

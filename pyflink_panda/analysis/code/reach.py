@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import PathDistribution
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any, TypeGuard
 
 from pyflink_panda.core.traits import Home
 
 _LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+    "<__array_function__",  # The functions that NumPy up to 1.24 makes from text.
     *site.getsitepackages(),
     site.getusersitepackages(),
 )
@@ -112,6 +113,11 @@ def attributes(instance: object) -> dict[str, Any]:
     }
     own = dict(getattr(instance, "__dict__", {}))
     return own | {name: getattr(instance, name) for name in slots if hasattr(instance, name)}
+
+
+def is_routine(value: object) -> TypeGuard[Callable[..., Any]]:
+    """Whether it is any kind of function or method. `inspect` knows a bound `__next__` only from 3.11 on."""
+    return inspect.isroutine(value) or isinstance(value, MethodWrapperType)
 
 
 def is_imported(module_name: str | None) -> bool:
@@ -314,7 +320,7 @@ class _Walk:
 
     def _variable(self, label: str, value: object, home: Home | None = None, instance: object = None) -> None:
         # The script may point a module's name at another function, and a bound method holds its object.
-        is_bound = inspect.isroutine(value) and not isinstance(
+        is_bound = is_routine(value) and not isinstance(
             getattr(value, "__self__", None), ModuleType | type | None
         )
         if home or is_bound or not _is_code(value):
@@ -342,7 +348,7 @@ def _wrapped_by(value: object) -> object:
 
 
 def _is_code(value: object) -> bool:
-    return isinstance(value, type | ModuleType) or inspect.isroutine(value)
+    return isinstance(value, type | ModuleType) or is_routine(value)
 
 
 def _is_written(member: object) -> bool:

@@ -5,6 +5,8 @@ import functools
 import linecache
 from types import CodeType
 
+from pyflink_panda.analysis.code.reach import codes
+
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -17,9 +19,9 @@ def definition_of(code: CodeType) -> Definition | None:
         and getattr(node, "name", "<lambda>") == code.co_name
         and _first_line(node) == code.co_firstlineno
     ]
-    if len(candidates) > 1:  # Lambdas on one line: take the innermost that holds every instruction.
-        starts = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
-        candidates = [node for node in candidates if starts and all(_holds(node, at) for at in starts)][-1:]
+    if len(candidates) > 1:  # Lambdas on one line.
+        compiled = _lambdas_by_place("".join(linecache.getlines(code.co_filename)))
+        candidates = [x for x in candidates if compiled.get((x.lineno, x.col_offset)) == _essence(code)]
     return candidates[0] if candidates else None
 
 
@@ -61,5 +63,17 @@ def _first_line(node: Definition) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
 
 
-def _holds(node: Definition, position: tuple[int, int]) -> bool:
-    return (node.lineno, node.col_offset) <= position < (node.end_lineno or 0, node.end_col_offset or 0)
+@functools.lru_cache(maxsize=64)
+def _lambdas_by_place(source: str) -> dict[tuple[int, int], object]:
+    """What each lambda compiles to, by its line and column. Each gets its own line, to tell them apart."""
+    tree, places = ast.parse(source), {}
+    for line, node in enumerate((x for x in ast.walk(tree) if isinstance(x, ast.Lambda)), start=1):
+        places[line] = node.lineno, node.col_offset
+        node.lineno, node.end_lineno, node.col_offset, node.end_col_offset = line, line, 0, 0
+    compiled = codes(compile(tree, "", "exec", dont_inherit=True))
+    return {places[each.co_firstlineno]: _essence(each) for each in compiled if each.co_name == "<lambda>"}
+
+
+def _essence(code: CodeType) -> object:
+    constants = [_essence(x) if isinstance(x, CodeType) else (type(x), x) for x in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants

@@ -58,7 +58,7 @@ _FELT_THROUGH = {
     "tensorflow": {"keras", "transformers"},
 }
 _FELT_IN_RECORDS = ("decimal", "numpy")  # Their numbers follow the settings in any arithmetic.
-_COMPUTES = ("BINARY_OP", "CALL", "COMPARE_OP", "FORMAT", "UNARY")
+_COMPUTES = re.compile(r"BINARY_(?!SUBSCR|SLICE)|INPLACE|CALL|COMPARE_OP|FORMAT|UNARY")
 
 
 class SettingChange(NamedTuple):
@@ -135,7 +135,7 @@ def felt_settings(whole: Reach, flow: DataFlow) -> tuple[str, ...]:
     libraries = {each.lstrip("_") for each in whole.libraries}
     felt = libraries | {name for name, ways in _FELT_THROUGH.items() if ways & (libraries | whole.names)}
     steps = (step for x in whole.bodies for code in codes(x.function.__code__) for step in dis.Bytecode(code))
-    if not whole.bodies or any(step.opname.startswith(_COMPUTES) for step in steps):
+    if not whole.bodies or any(_COMPUTES.match(step.opname) for step in steps):
         felt.update(_FELT_IN_RECORDS)
     if any(isinstance(variable.value, _OF_A_THREAD) for variable in whole.variables):
         felt.add(_THREAD_VARIABLES)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from types import FunctionType, MethodType, ModuleType
 from typing import TypeGuard
 
-from pyflink_panda.analysis.code.reach import is_users_file
+from pyflink_panda.analysis.code.reach import is_routine, is_users_file
 from pyflink_panda.analysis.rows import operations
 from pyflink_panda.analysis.rows.values import UNKNOWN, Accessor, Batch, Plain, Value, constant, merged, plain
 
@@ -36,7 +36,7 @@ def library_name(callee: Plain, written: str) -> tuple[str, str]:
     """Gives a callee's top-level package, if that is known, and its own name."""
     if callee.path:
         return callee.path.partition(".")[0], callee.path.rpartition(".")[2]
-    if inspect.isroutine(callee.known) or isinstance(callee.known, type):
+    if is_routine(callee.known) or isinstance(callee.known, type):
         module = getattr(callee.known, "__module__", None) or ""
         is_bound = not isinstance(getattr(callee.known, "__self__", None), ModuleType | None)
         return "" if is_bound else module.partition(".")[0], getattr(callee.known, "__name__", written)

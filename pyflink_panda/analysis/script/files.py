@@ -102,11 +102,15 @@ def scopes_on(stack: Sequence[FrameType], files: Mapping[str, File]) -> Iterator
     """The user's functions that are running now."""
     for frame in stack:
         if file := files.get(frame.f_globals.get("__name__", "")):
-            scopes = [file.scope]
-            for name in frame.f_code.co_qualname.replace(".<locals>", "").split("."):
-                bound = [each for scope in scopes for each in scope.bindings.get(name, [])]
-                scopes = [each for each in bound if isinstance(each, Scope)]
-            yield from scopes
+            yield from (x for x in _around(file.scope, frame.f_lineno) if x.name == frame.f_code.co_name)
+
+
+def _around(scope: Scope, line: int) -> Iterator[Scope]:
+    """The definitions inside a scope, at any depth, that hold this line."""
+    for node in scope.nodes:
+        if isinstance(node, FunctionNode | ast.ClassDef) and node.lineno <= line <= (node.end_lineno or line):
+            yield scope.inner(node)
+            yield from _around(scope.inner(node), line)
 
 
 class Execution:

@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from pyflink_panda.analysis.code.libraries import package_of, unknown_among
-from pyflink_panda.analysis.code.reach import CONSTRUCTORS, Reach, attributes, is_users, reach
+from pyflink_panda.analysis.code.reach import CONSTRUCTORS, Reach, attributes, is_routine, is_users, reach
 from pyflink_panda.analysis.script.dependents import Dependents
 from pyflink_panda.analysis.script.files import ENGINE
 from pyflink_panda.core.script import LogHook
@@ -86,12 +86,12 @@ def _hook_of(part: object, dependents: Dependents) -> LogHook | None:
 def _own_code(part: Any) -> list[Callable[..., Any]]:
     """The part if it is a plain callable, and the methods that the user's classes give it."""
     if not isinstance(part, _PARTS) and callable(part):
-        is_a_librarys = inspect.isroutine(part) and not is_users(part, set())
+        is_a_librarys = is_routine(part) and not is_users(part, set())
         return [] if is_a_librarys else [part]
     own = (cls for cls in type(part).__mro__ if is_users(cls, set()))
     written = (name for cls in own for name, each in vars(cls).items() if isinstance(each, _METHODS))
     methods = sorted(set(written) - CONSTRUCTORS)
-    held = [each for each in attributes(part).values() if inspect.isroutine(each) and is_users(each, set())]
+    held = [each for each in attributes(part).values() if is_routine(each) and is_users(each, set())]
     return [*(getattr(part, name) for name in methods), *held]
 
 

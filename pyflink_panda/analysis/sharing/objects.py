@@ -1,6 +1,5 @@
 """Finds the objects that copies of a function share in one process, and may not use at the same time."""
 
-import inspect
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence, Set
@@ -8,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import CellType, ModuleType
 
 from pyflink_panda.analysis.code.calls import Call
-from pyflink_panda.analysis.code.reach import Reach
+from pyflink_panda.analysis.code.reach import Reach, is_routine
 from pyflink_panda.analysis.sharing import thread_safety
 from pyflink_panda.analysis.sharing.copies import SharedNodes
 from pyflink_panda.analysis.state import known_reads
@@ -125,11 +124,7 @@ class _SharedObject:
     def _is_only_read(self) -> bool:
         """Whether it is code, or something of no known class that is used as plain data."""
         node = self._node
-        if (
-            node.target
-            or isinstance(node.value, type | ModuleType | CellType)
-            or inspect.isroutine(node.value)
-        ):
+        if node.target or isinstance(node.value, type | ModuleType | CellType) or is_routine(node.value):
             return True
         if node.cls or node.maker or (node.owner and self._dotted_name_of(node.owner[0]).partition(".")[2]):
             return False

@@ -20,6 +20,7 @@ from pyflink_panda.analysis.code.reach import (
     codes,
     default_values,
     free_values,
+    is_routine,
     is_users,
     is_users_file,
 )
@@ -238,7 +239,7 @@ class ObjectFlow:
             return self._call_unknown_method(callee.owner[0], callee.owner[1][1:], given)
         if callee.cls is operator.methodcaller or not known_reads.is_trusted(library.package(callee)):
             library.escape(given.every)
-        wrapped = frozenset(each for each in given.every if each.target or inspect.isroutine(each.value))
+        wrapped = frozenset(each for each in given.every if each.target or is_routine(each.value))
         picked = heap.items(given.every) if library.package(callee) == "operator" else NOTHING
         return library.method(callee, "__call__", given) | wrapped | picked
 
@@ -255,9 +256,7 @@ class ObjectFlow:
             return self._call(receiver, given)
         is_unknown = not (receiver.cls or receiver.package)
         bodies = [body for body in self._whole.bodies if body.instance is not None] if is_unknown else []
-        entries = {
-            getattr(entry, "__func__", entry) for entry in self._whole.entries if inspect.isroutine(entry)
-        }
+        entries = {getattr(entry, "__func__", entry) for entry in self._whole.entries if is_routine(entry)}
         meant = {body.function for body in bodies if body.function.__name__ == name} - entries
         results = union(
             self.call(self.heap.existing(function, None), given.after(frozenset([receiver])))
@@ -272,7 +271,7 @@ class ObjectFlow:
 
     def _call_existing(self, callee: HeapNode, given: Arguments) -> HeapNodes | None:
         heap, value, holder = self.heap, callee.value, callee.holder
-        owner = getattr(value, "__self__", None) if inspect.isroutine(value) else None
+        owner = getattr(value, "__self__", None) if is_routine(value) else None
         if isinstance(value, functools.partial):
             fixed = Arguments(
                 tuple(heap.existing(each, holder) for each in value.args),
@@ -292,17 +291,13 @@ class ObjectFlow:
         if owner is not None and not isinstance(owner, ModuleType | type) and not _is_of_its_module(value):
             receivers = heap.existing(owner, holder) or frozenset([heap.make(None)])
             return union(self.members.library.method(each, value.__name__, given) for each in receivers)
-        if getattr(value, "__name__", "") in ("__new__", "__setattr__") and inspect.isroutine(value):
+        if getattr(value, "__name__", "") in ("__new__", "__setattr__") and is_routine(value):
             return self._call_objects_own(value.__name__, given)
         if inspect.ismethoddescriptor(value) and hasattr(value, "__objclass__"):
             return union(
                 self.members.library.method(each, value.__name__, given.rest) for each in given.first
             )
-        if (
-            inspect.isroutine(value)
-            or isinstance(value, type)
-            or known_reads.package_of(type(value)) == "numpy"
-        ):
+        if is_routine(value) or isinstance(value, type) or known_reads.package_of(type(value)) == "numpy":
             return self.members.library.function(value, given)
         return None
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, GeneratorType
-from typing import Protocol
+from typing import Any, Protocol
 
 from pyflink_panda.analysis.code.function_names import FunctionNames
 from pyflink_panda.analysis.code.lazy_loading import loads_once
@@ -33,6 +33,7 @@ from pyflink_panda.analysis.state.reconnects import repeats_open
 from pyflink_panda.core.aliasing import ANY
 
 _Variables = dict[str, HeapNodes]
+_TryStar: Any = getattr(ast, "TryStar", ast.Try)  # From Python 3.11 on.
 _YIELDED = "<yielded>"  # Followed by a variable's name: what was yielded since that was assigned.
 _DISPLAYS = {ast.List: list, ast.Tuple: tuple, ast.Set: set, ast.ListComp: list, ast.SetComp: set}
 _CHANGED_BY_OPERATORS = (list, dict, set, deque, bytearray)
@@ -158,7 +159,7 @@ class Frame:
                     self._enter(item)
                 self._block(body)
                 self._heap.locks = held_before
-            case ast.Try(body, handlers, orelse, last) | ast.TryStar(body, handlers, orelse, last):
+            case ast.Try(body, handlers, orelse, last) | _TryStar(body, handlers, orelse, last):
                 for statement in body:
                     if handlers:
                         self._attempt(statement)

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import inspect
 import io
 import sys
 import threading
@@ -13,7 +12,7 @@ from enum import Enum
 from types import GeneratorType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
-from pyflink_panda.analysis.code.reach import attributes
+from pyflink_panda.analysis.code.reach import attributes, is_routine
 from pyflink_panda.analysis.state import known_reads
 from pyflink_panda.analysis.state.cursors import Cursors
 from pyflink_panda.analysis.state.generators import Generators
@@ -260,7 +259,7 @@ class LibraryEffects:
         ]
 
     def may_change(self, node: HeapNode) -> bool:
-        if node.target or isinstance(node.value, type | ModuleType) or inspect.isroutine(node.value):
+        if node.target or isinstance(node.value, type | ModuleType) or is_routine(node.value):
             return False
         if node.cls in (object, range, slice) or isinstance(node.value, Enum):
             return False
@@ -306,7 +305,7 @@ class LibraryEffects:
         is_a_method = (
             node.owner and node.owner[1][1:] in _STORING_METHODS | _MERGING_METHODS | _PICKING_METHODS
         )
-        is_a_function = inspect.isroutine(node.value) or isinstance(node.value, functools.partial)
+        is_a_function = is_routine(node.value) or isinstance(node.value, functools.partial)
         is_a_users_class = isinstance(node.value, type) and self._is_users(node.value)
         return bool(node.target or is_the_users or is_a_method or is_a_function or is_a_users_class)
 

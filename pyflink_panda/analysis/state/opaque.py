@@ -15,7 +15,7 @@ from types import FunctionType, MappingProxyType, ModuleType
 
 from pyflink_panda.analysis.code.calls import Call, assignments
 from pyflink_panda.analysis.code.libraries import CLIENTS, COMPUTING
-from pyflink_panda.analysis.code.reach import CONSTRUCTORS, Reach, Variable, attributes
+from pyflink_panda.analysis.code.reach import CONSTRUCTORS, Reach, Variable, attributes, is_routine
 from pyflink_panda.analysis.code.syntax import definition_of, last_name
 
 _MOST_OBJECTS, _MOST_ITEMS = 20_000, 200
@@ -116,7 +116,7 @@ def held_parts(value: object) -> Iterator[object]:
 
 
 def _held_by(value: object) -> list[object]:
-    if inspect.isroutine(value):  # The closures of the user's functions are variables of their own.
+    if is_routine(value):  # The closures of the user's functions are variables of their own.
         return [getattr(value, "__self__", None)]
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
@@ -143,7 +143,7 @@ def _is_opaque(value: object) -> bool:
         return numbers or getattr(factory, "__name__", "") == "__len__"
     if hasattr(type(value), "__next__") or type(value).__name__.endswith("CipherContext"):
         return True
-    if _package(value) in _UNCHANGING or inspect.isroutine(value) or isinstance(value, Mapping | property):
+    if _package(value) in _UNCHANGING or is_routine(value) or isinstance(value, Mapping | property):
         return False
     try:
         value.__reduce_ex__(5)

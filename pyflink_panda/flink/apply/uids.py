@@ -61,7 +61,7 @@ def _words(block: bytes) -> tuple[Words, Words]:
 
 def _letters(numbers: Words) -> Words:
     """Spells each number as eight letters from `a` to `p`."""
-    spelt = _word(int.from_bytes(b"a" * 8))
+    spelt = _word(int.from_bytes(b"a" * 8, "little"))
     for digit in range(8):
         spelt = spelt + (((numbers >> _word(4 * digit)) & _word(15)) << _word(8 * digit))
     return spelt

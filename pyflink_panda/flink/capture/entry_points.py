@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import FunctionType, MethodType
 from typing import Any
 
-from pyflink_panda.analysis.code.reach import attributes, free_values
+from pyflink_panda.analysis.code.reach import attributes, free_values, is_routine
 from pyflink_panda.options.hints import FUNCTION_ATTRIBUTE
 
 _RECORD_METHODS = (
@@ -62,7 +62,7 @@ class EntryPoints:
 
     def _owner(self, owner: object) -> None:
         named = getattr(owner, "func", owner) if type(owner).__name__ == "partial" else owner
-        name = named.__name__ if inspect.isroutine(named) or isinstance(named, type) else type(named).__name__
+        name = named.__name__ if is_routine(named) or isinstance(named, type) else type(named).__name__
         if name != "<lambda>":
             self.names.append(name)
         self.hints.update(inspect.getattr_static(owner, FUNCTION_ATTRIBUTE, {}))

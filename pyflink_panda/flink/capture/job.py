@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyflink.version import __version__ as flink_version
-
 from jax_model.workload import Kind, Layout, Partitioning, Workers
 from pyflink_panda.analysis.script.changes import read_script
 from pyflink_panda.core.graph import Checkpoints, Edge, LogicalGraph, Operator
@@ -17,6 +15,7 @@ from pyflink_panda.flink.capture.helpers import Helper, fold_helpers, helper_rol
 from pyflink_panda.flink.capture.operators import read_operator
 from pyflink_panda.flink.capture.sql_operators import OLDER_CONVERSION, read_table_operator
 from pyflink_panda.flink.jvm import configuration as keys
+from pyflink_panda.flink.jvm import version
 from pyflink_panda.flink.jvm.configuration import Configuration
 from pyflink_panda.flink.jvm.generation import Environment, Generated, Planned, generate, java_environment
 from pyflink_panda.flink.jvm.java import Java, items
@@ -165,8 +164,8 @@ def _checkpoints(settings: Java, configuration: Configuration) -> Checkpoints | 
 
 
 def _decline_unsupported(configuration: Configuration, live: Transformations) -> None:
-    if not flink_version.startswith(("1.19.", "1.20.", "2.")):
-        raise Declined(f"PyFlink {flink_version} is not supported; 1.19, 1.20 and 2.x are")
+    if version.is_at_least(3, 0) or not version.is_at_least(1, 17):
+        raise Declined(f"PyFlink {version.FLINK_VERSION} is not supported; 1.17 to 1.20 and 2.x are")
     if not live.nodes:
         raise Declined("it has no operators")
     if configuration.has("pipeline.jobvertex-parallelism-overrides"):

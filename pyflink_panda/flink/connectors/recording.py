@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pyflink_panda.flink.jvm.compiled import code_in, compiled_operator
 from pyflink_panda.flink.jvm.java import Java, flink_class, items, java_list
-from pyflink_panda.flink.jvm.streams import stream_of, with_watermarks_of
+from pyflink_panda.flink.jvm.streams import serializer_for, stream_of, with_watermarks_of
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.flink.runtime.collected import first_records
 from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
@@ -25,7 +25,7 @@ def played(node: Node, records: Sequence[bytes], environment: Java) -> Java:
 
 def _recording(node: Node, before: Java, environment: Java, plays: bool) -> Java:
     own = node.java.getOutputType()
-    given = [own.createSerializer(environment.getConfig().getSerializerConfig()), plays]
+    given = [serializer_for(own, environment), plays]
     code = code_in(__package__, "PandaRecording")
     return compiled_operator("PandaRecording", code, given, before, own if plays else _bytes_type())
 

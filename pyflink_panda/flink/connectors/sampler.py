@@ -2,14 +2,14 @@
 
 from pyflink_panda.flink.jvm.compiled import code_in, compiled_object, compiled_operator
 from pyflink_panda.flink.jvm.java import Java, java_longs
-from pyflink_panda.flink.jvm.streams import with_watermarks_of
+from pyflink_panda.flink.jvm.streams import serializer_for, with_watermarks_of
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.profile.samples.runs import SAMPLE_BYTES, SAMPLE_RECORDS, Sampling, runs_among
 
 
 def new_sampler(record_type: Java, environment: Java) -> Java:
     """An empty `PandaSampler` for records of this type."""
-    serializer = record_type.createSerializer(environment.getConfig().getSerializerConfig())
+    serializer = serializer_for(record_type, environment)
     code = code_in(__package__, "PandaSampler")
     return compiled_object("PandaSampler", code, [serializer, SAMPLE_RECORDS, SAMPLE_BYTES])
 

@@ -128,7 +128,7 @@ def _json_timestamp(value: object, root: str) -> object:
     """A timestamp as Flink's JSON format reads it, and any other value as it is. No zone means UTC."""
     if not isinstance(value, datetime.datetime):
         return value
-    in_utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+    in_utc = value.astimezone(datetime.timezone.utc).replace(tzinfo=None) if value.tzinfo else value
     return in_utc.isoformat() + ("Z" if root == "TIMESTAMP_WITH_LOCAL_TIME_ZONE" else "")
 
 

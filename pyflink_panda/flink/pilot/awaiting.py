@@ -50,7 +50,7 @@ class AwaitedFunction(_Awaiting):
         start = time.monotonic()
         try:
             return self._result_of(limit)
-        except TimeoutError:
+        except asyncio.TimeoutError:
             if not self._timeout_seconds or time.monotonic() - start < self._timeout_seconds:
                 raise  # It is the function's own.
             return self._function.timeout(record)

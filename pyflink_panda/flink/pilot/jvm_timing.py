@@ -157,9 +157,8 @@ def _whole_input(captured: Captured, source: Operator, environment: Java) -> Jav
 def _readings(clock: Java, result: Java, ids: dict[int, str], seconds: float) -> list[JvmReading]:
     """Reads the clock until the time is up, the job has ended, or its state has nearly filled the heap."""
     runtime = java_class("java.lang.Runtime").getRuntime()
-    jvm = psutil.Process(
-        int(java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getPid())
-    )
+    name = java_class("java.lang.management.ManagementFactory").getRuntimeMXBean().getName()  # PID@HOST
+    jvm = psutil.Process(int(name.partition("@")[0]))
     readings: list[JvmReading] = []
     start = time.monotonic()
     has_ended = False

@@ -8,7 +8,7 @@ from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.jvm.compiled import compiled_operator
 from pyflink_panda.flink.jvm.generation import environment_around
 from pyflink_panda.flink.jvm.java import Java, flink_class
-from pyflink_panda.flink.jvm.streams import stream_of
+from pyflink_panda.flink.jvm.streams import serializer_for, stream_of
 from pyflink_panda.flink.jvm.transformations import Node
 from pyflink_panda.flink.pilot.environment import local_environment, sample_of
 from pyflink_panda.flink.runtime.collected import first_records
@@ -52,7 +52,7 @@ class LoopingSource:
         if found is None:
             raise TuningError(f"the sample of {source.name} is empty")
         sample = stream_of(java, found)
-        self._serializer = sample.getType().createSerializer(java.getConfig().getSerializerConfig())
+        self._serializer = serializer_for(sample.getType(), java)
         try:
             records = first_records(sample, "PANDA sample", SAMPLE_RECORDS)
         except Py4JError as error:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pyflink_panda.flink.jvm.compiled import code_in, compiled_operator
 from pyflink_panda.flink.jvm.java import Java, class_name, flink_class, get_field, has_field, serialized
-from pyflink_panda.flink.jvm.streams import stream_of
+from pyflink_panda.flink.jvm.streams import discarded, stream_of
 from pyflink_panda.flink.jvm.transformations import Node
 
 _FORMATS = {"json": "formats.json.JsonFormatFactory", "csv": "formats.csv.CsvFormatFactory"}
@@ -48,8 +48,7 @@ def discarding(environment: Java, before: Java, sinks: list[Node]) -> Java:
         )
         encoder = encoding.createRuntimeEncoder(None, row_type.getDataType())
         before = _operator("PandaEncoding", [encoder], before, row_type)
-    nowhere = flink_class("streaming.api.functions.sink.v2.DiscardingSink")()
-    return stream_of(environment, before).sinkTo(nowhere).getTransformation()
+    return discarded(stream_of(environment, before))
 
 
 def _format_of(sink: Node) -> str | None:

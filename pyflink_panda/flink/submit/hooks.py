@@ -5,6 +5,7 @@ import contextvars
 import functools
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from types import ModuleType
@@ -140,7 +141,8 @@ def _noting_that_it_was_tuned() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        error.add_note("PANDA tuned this job. With --no-auto-parallelism it runs as written.")
+        if sys.version_info >= (3, 11):
+            error.add_note("PANDA tuned this job. With --no-auto-parallelism it runs as written.")
         raise
 
 

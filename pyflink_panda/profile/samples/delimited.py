@@ -11,7 +11,7 @@ from pyflink_panda.profile.samples.schema import Field, Schema, folded_name
 
 _DELIMITERS = ",;\t|"
 _MOST_ROWS_ABOVE_THE_HEADER = 20
-_END = "\0"  # Parsed as a last line. No text holds it, so a cell that ends in it has an open quote.
+_END = "\uffff"  # Parsed as a last line. No text holds it, so a cell that ends in it has an open quote.
 
 Row = tuple[str, list[str]]  # Where a row stands in the file, and its cells.
 

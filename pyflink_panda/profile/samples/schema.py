@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from dateutil.parser import isoparser
+
 from pyflink_panda.options import quantities
 
 _SPACING = r"[ '_\u00a0\u202f\u2019]"
@@ -95,7 +97,7 @@ _READERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "decimal": ("a number", _number),
     "bool": ("true or false", quantities.switch),
     "date": ("a date such as 2024-12-31", datetime.date.fromisoformat),
-    "time": ("a time such as 23:59:00", datetime.time.fromisoformat),
-    "timestamp": ("a time such as 2024-12-31 23:59:00", datetime.datetime.fromisoformat),
+    "time": ("a time such as 23:59:00", isoparser().parse_isotime),
+    "timestamp": ("a time such as 2024-12-31 23:59:00", isoparser().isoparse),
     "json": ("JSON", json.loads),
 }

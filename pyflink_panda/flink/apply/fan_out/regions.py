@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import StrEnum
 
 from jax_model.workload import Layout
 from pyflink_panda.core.graph import Edge, LogicalGraph
+from pyflink_panda.core.text_enum import TextEnum
 
 
-class Role(StrEnum):
+class Role(TextEnum):
     """The job of an operator that an ordered fan-out adds. The values are part of the operators' uids."""
 
     DEALER = "dealer"

@@ -9,14 +9,13 @@ import functools
 from collections.abc import Collection
 from typing import Any
 
-from pyflink.version import __version__ as flink_version
-
 from jax_model.workload import Layout
 from pyflink_panda.flink.apply.fan_out.regions import AddedOperator, Region, Role, regions_of
 from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.jvm.compiled import code_in, compiled_operator
 from pyflink_panda.flink.jvm.java import Java, flink_class, get_field, java_array, set_field
 from pyflink_panda.flink.jvm.transformations import Node, Transformations, replace_input
+from pyflink_panda.flink.jvm.version import is_at_least
 
 MOST_HELD_BYTES = 16 << 20  # A merge writes what it must hold beyond this to disk.
 
@@ -115,7 +114,7 @@ def _side_output(function: Node, tag: Java) -> Java:
 
 def _by_number(dealer: Java) -> Java:
     """The dealer's stream, on which each message goes to the subtask that it names."""
-    package = "api.java.functions" if flink_version.startswith("1.") else "python.legacy"
+    package = "python.legacy" if is_at_least(2, 0) else "api.java.functions"
     partitioner = flink_class("streaming.runtime.partitioner.CustomPartitionerWrapper")(
         flink_class(f"{package}.IdPartitioner")(),
         flink_class("streaming.api.functions.python.PartitionCustomKeySelector")(),
