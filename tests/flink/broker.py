@@ -18,8 +18,8 @@ from pyflink.version import __version__ as flink_version
 
 JARS = Path(__file__).parents[2] / "build/jars"
 BROKER = "org.apache.kafka:kafka_2.13:4.1.1"
-CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:" + (
-    "3.2.0-1.19" if flink_version.startswith("1.") else "5.0.0-2.2"
+CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:" + {"1.17": "3.0.0-1.17", "1.18": "3.0.1-1.18"}.get(
+    flink_version[:4], "3.2.0-1.19" if flink_version.startswith("1.") else "5.0.0-2.2"
 )
 POM = """<project><modelVersion>4.0.0</modelVersion><groupId>tests</groupId><artifactId>jars</artifactId>
 <version>1</version><dependencies><dependency><groupId>{}</groupId><artifactId>{}</artifactId>

@@ -21,8 +21,10 @@ from pyflink.datastream.connectors.file_system import FileSink, RollingPolicy
 from sql import ON_LOOPBACK
 
 from pyflink_panda.flink.jvm.java import flink_class, get_field, java_class
+from pyflink_panda.flink.jvm.version import is_at_least
 
 ROOT = Path(__file__).parents[2]
+RESTORE_PATH = "execution.state-recovery.path" if is_at_least(1, 20) else "execution.savepoint.path"
 
 
 def environment(settings=None):
@@ -70,6 +72,11 @@ def run(*command, **keywords):
 
 def python(*arguments, **keywords):
     return run(sys.executable, *arguments, **keywords)
+
+
+def from_flink(major, minor):
+    """Marks a test of something that older releases of Flink lack."""
+    return pytest.mark.skipif(not is_at_least(major, minor), reason=f"came with Flink {major}.{minor}")
 
 
 def needs(is_there, what):

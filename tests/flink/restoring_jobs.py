@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import environment, file_sink, stopped_with_a_savepoint, vertices_of, wait_until
+from harness import RESTORE_PATH, environment, file_sink, stopped_with_a_savepoint, vertices_of, wait_until
 from layouts import laid_out
 from pyflink.common import Types
 from pyflink.datastream import DataStream, KeyedProcessFunction, MapFunction
@@ -52,7 +52,7 @@ def noted(folder, branch):
 
 
 def restoring(savepoint, settings=None):
-    restore = {"execution.state-recovery.path": str(savepoint)} if savepoint else {}
+    restore = {RESTORE_PATH: str(savepoint)} if savepoint else {}
     return environment({"python.fn-execution.bundle.size": "1"} | restore | (settings or {}))
 
 

@@ -3,19 +3,18 @@
 import contextlib
 
 import pytest
-from harness import environment
+from harness import environment, from_flink
 from layouts import limits_for, most_subtasks, table_job, with_the_table_job
 from pyflink.common import RowKind
 from pyflink.table import StreamTableEnvironment
 from pyflink.table.udf import udf
-from pyflink.version import __version__ as flink_version
 from sql_jobs import PLAIN, SECOND, into_nowhere, tables_in
 
 from pyflink_panda import auto_parallelism
 from pyflink_panda.flink.capture.job import capture
 from pyflink_panda.guard.limits import parallelism_groups
 
-on_flink_2 = pytest.mark.skipif(flink_version < "2.1", reason="came with Flink 2.1")
+on_flink_2 = from_flink(2, 1)
 
 WINDOWS = f"FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(t), {SECOND})) GROUP BY k, window_start, window_end"
 RANKED = (

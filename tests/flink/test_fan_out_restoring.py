@@ -6,7 +6,15 @@ import fanning
 import pytest
 import standalone
 from fan_out_jobs import add_numbers, numbers_from_files, running
-from harness import environment, file_sink, stopped_with_a_savepoint, wait_until, widest_vertex, written
+from harness import (
+    RESTORE_PATH,
+    environment,
+    file_sink,
+    stopped_with_a_savepoint,
+    wait_until,
+    widest_vertex,
+    written,
+)
 from pyflink.common import Types
 from restoring_jobs import started
 
@@ -93,7 +101,7 @@ def test_savepoints_restore_in_both_directions_and_between_plans(tmp_path, max_p
         with running(env, **plan) if plan else started(env) as job:
             wait_for_lines(job, tmp_path, count if turn == len(plans) else min(lines + 1, count))
             assert widest_vertex(job) == max(plan.values(), default=1)
-            restore = {"execution.state-recovery.path": stopped_with_a_savepoint(job, tmp_path)}
+            restore = {RESTORE_PATH: stopped_with_a_savepoint(job, tmp_path)}
         lines = len(written(tmp_path / "out"))
         assert by_number(tmp_path) == fanning.digests(range(lines)), plan
     assert lines == count

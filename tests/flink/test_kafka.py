@@ -14,6 +14,7 @@ import sql
 import user_code
 from following import WITH_SECRETS
 from harness import (
+    RESTORE_PATH,
     ROOT,
     environment,
     free_ports,
@@ -327,7 +328,7 @@ def test_a_restored_source_that_is_widened_leaves_a_subtask_idle_and_no_window_f
     broker.send("grew", [(0, "1")])
     job = windowed(broker, "grew", tmp_path / "first").execute_async()._j_job_client
     wait_until(lambda: written(tmp_path / "first/records"))
-    restore = {"execution.state-recovery.path": stopped_with_a_savepoint(job, tmp_path)}
+    restore = {RESTORE_PATH: stopped_with_a_savepoint(job, tmp_path)}
     broker.grow("grew", 2)
     broker.send("grew", [(1, "2")])
 
@@ -359,9 +360,7 @@ def test_a_restored_source_gets_no_more_subtasks_than_its_state_has_partitions(b
     broker.send("grown", [(2, "2"), (3, "3")])
 
     def width(path):
-        env = marked_at_the_source(
-            broker, "grown", tmp_path, path and {"execution.state-recovery.path": path}
-        )
+        env = marked_at_the_source(broker, "grown", tmp_path, path and {RESTORE_PATH: path})
         dry_run(env, pilot="off", rate="1M", slots=8, save=tmp_path / "plan.json")
         return planned(tmp_path / "plan.json")["grown"]
 

@@ -4,7 +4,15 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import file_sink, numbers, stopped_with_a_savepoint, vertices_of, wait_until, widest_vertex
+from harness import (
+    file_sink,
+    from_flink,
+    numbers,
+    stopped_with_a_savepoint,
+    vertices_of,
+    wait_until,
+    widest_vertex,
+)
 from layouts import laid_out, limits_for, most_subtasks
 from pyflink.common import Types
 from pyflink.version import __version__ as flink_version
@@ -80,6 +88,7 @@ def test_a_savepoint_goes_through_two_plans_and_back(tmp_path):
         pytest.param({"inherited count": 5}, True, id="a plan that is refused"),
     ],
 )
+@from_flink(1, 19)  # As did that release.
 def test_a_savepoint_that_commit_dc652d0_tuned_restores_as_written(widths, is_refused, tmp_path, capsys):
     env = chained_job(tmp_path, OF_THE_RELEASE)
     with auto_parallelism(apply=plan_file(env, tmp_path, **widths), on_error="run"), started(env) as job:

@@ -2,7 +2,7 @@
 
 import broker as kafka_server
 import pytest
-from harness import needs, stopped_with_a_savepoint, wait_until, written
+from harness import RESTORE_PATH, needs, stopped_with_a_savepoint, wait_until, written
 from restoring_jobs import started
 from test_kafka import windowed
 
@@ -22,7 +22,7 @@ def test_a_partition_that_was_behind_in_the_savepoint_has_no_late_records(tmp_pa
         copies = dict.fromkeys(["drift", "int", "marks"], 2)
         with started(windowed(broker, "drift", tmp_path / "first"), **copies) as job:
             wait_until(lambda: len(written(tmp_path / "first/records")) == 2)
-            restore = {"execution.state-recovery.path": stopped_with_a_savepoint(job, tmp_path)}
+            restore = {RESTORE_PATH: stopped_with_a_savepoint(job, tmp_path)}
         broker.send("drift", [(0, "20000")])
 
         with started(windowed(broker, "drift", tmp_path / "written", restore)):

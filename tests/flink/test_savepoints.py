@@ -5,7 +5,15 @@ import time
 
 import pytest
 import user_code
-from harness import environment, numbers, stopped_with_a_savepoint, widest_vertex, write, written
+from harness import (
+    RESTORE_PATH,
+    environment,
+    numbers,
+    stopped_with_a_savepoint,
+    widest_vertex,
+    write,
+    written,
+)
 from pyflink.common import Duration, Encoder, Types, WatermarkStrategy
 from pyflink.datastream.connectors.file_system import FileSink, FileSource, StreamFormat
 
@@ -19,7 +27,7 @@ BRANCHES = ("with uids", "without")
 
 def counting_job(folder, savepoint):
     """Each branch counts the lines of its one key. `slow` never rolls its file, so that is always pending."""
-    restore = {"execution.state-recovery.path": savepoint} if savepoint else {}
+    restore = {RESTORE_PATH: savepoint} if savepoint else {}
     # Within the default timeout, the limit on a checkpoint's wait could hold a plan back on a slow machine.
     checkpoints = {"execution.checkpointing.interval": "200 ms", "execution.checkpointing.timeout": "1 d"}
     env = environment(checkpoints | restore)

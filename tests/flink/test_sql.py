@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import sql
-from harness import jar_of, stopped_with_a_savepoint, wait_until, widest_vertex
+from harness import RESTORE_PATH, jar_of, stopped_with_a_savepoint, wait_until, widest_vertex
 from layouts import table_job
 from pyflink.table.udf import udf
 from sql_jobs import PLAIN, SECOND, into_nowhere, tables_in
@@ -174,7 +174,7 @@ def test_a_savepoint_goes_from_as_written_to_tuned_and_back(tmp_path):
     for count, tuned in enumerate((False, True, False), start=1):
         (tmp_path / "new").write_text("7\n")
         (tmp_path / "new").rename(tmp_path / "words" / str(count))
-        restore = {"execution.state-recovery.path": savepoint} if savepoint else {}
+        restore = {RESTORE_PATH: savepoint} if savepoint else {}
         tables = sql.table_environment({"execution.checkpointing.interval": "200 ms"} | restore)
         sql.file_table(tables, "words", "n BIGINT", tmp_path, **{"source.monitor-interval": "100 ms"})
         sql.file_table(tables, "counts", "n BIGINT, c BIGINT", tmp_path, format="debezium-json")

@@ -2,7 +2,7 @@
 
 import pytest
 import sql
-from harness import environment, numbers, saved_job, vertices_of, wait_until
+from harness import environment, from_flink, numbers, saved_job, vertices_of, wait_until
 from layouts import classes_for, laid_out, most_subtasks, table_job, table_job_in, with_the_table_job
 from pyflink.common import Row, RowKind, Types
 from pyflink.table import StreamTableEnvironment
@@ -98,6 +98,7 @@ def test_columns_that_take_no_null_give_a_collected_result_no_key(tmp_path):
     assert most_subtasks(found[0], sinks_in_order=False)["slow"] > 1 == most_subtasks(found[0])["slow"]
 
 
+@from_flink(1, 19)
 def test_scan_parallelism_is_a_pin_that_leaves_the_udf_free(tmp_path):
     tables = tables_in(tmp_path)
     tables.execute_sql(

@@ -15,7 +15,16 @@ from types import ModuleType
 
 import pytest
 import yaml
-from harness import environment, numbers, python, stopped_with_a_savepoint, wait_until, write, written
+from harness import (
+    RESTORE_PATH,
+    environment,
+    numbers,
+    python,
+    stopped_with_a_savepoint,
+    wait_until,
+    write,
+    written,
+)
 from layouts import execute, laid_out, limits_for
 from py4j.protocol import Py4JError
 from pyflink.common import Duration, WatermarkStrategy
@@ -83,7 +92,7 @@ def test_state_of_the_scripts_classes_goes_to_a_process_and_back(script, tmp_pat
         with applied(captured, replace(captured.graph.as_written, workers=workers)) as generated:
             job = java_environment(env).executeAsync(generated.stream_graph)
             wait_until(lambda lines=count: len(written(tmp_path / "out")) == lines)
-            settings["execution.state-recovery.path"] = stopped_with_a_savepoint(job, tmp_path)
+            settings[RESTORE_PATH] = stopped_with_a_savepoint(job, tmp_path)
     assert sorted(map(ast.literal_eval, written(tmp_path / "out"))) == [("ODD", 1), ("ODD", 2), ("ODD", 3)]
 
 

@@ -7,8 +7,8 @@ from pyflink_panda.errors import TuningError
 from pyflink_panda.flink.apply.operator_ids import hashes_of
 from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.jvm.configuration import JOB_PARAMETERS
-from pyflink_panda.flink.jvm.generation import Generated
-from pyflink_panda.flink.jvm.java import flink_class, java_class
+from pyflink_panda.flink.jvm.generation import Generated, java_environment
+from pyflink_panda.flink.jvm.own_fields import job_parameters_of, set_job_parameters
 
 
 def can_be_reached(captured: Captured) -> bool:
@@ -27,14 +27,13 @@ def names_in_flink(captured: Captured, generated: Generated) -> list[tuple[str, 
 @contextmanager
 def with_parameter(captured: Captured, key: str, value: str) -> Iterator[None]:
     """Sets the parameter inside the block. A stream graph reads it from the environment when submitted."""
-    configuration = captured.configuration
-    option = flink_class("configuration.PipelineOptions").GLOBAL_JOB_PARAMETERS
+    configuration, java = captured.configuration, java_environment(captured.environment)
     if configuration.locked_among([JOB_PARAMETERS]):
         raise TuningError(f"execution.program-config.wildcards does not list {JOB_PARAMETERS}")
     with configuration.restored():
-        parameters = java_class("java.util.HashMap")()
-        if (given := configuration.java.get(option)) is not None:
-            parameters.putAll(given)
-        parameters.put(key, value)
-        configuration.java.set(option, parameters)
-        yield
+        given = java.getConfig().getGlobalJobParameters()
+        set_job_parameters(java, job_parameters_of(java) | {key: value})
+        try:
+            yield
+        finally:
+            java.getConfig().setGlobalJobParameters(given)

@@ -15,7 +15,8 @@ from pyflink_panda.flink.apply.unfusing import (
 )
 from pyflink_panda.flink.capture.job import Captured
 from pyflink_panda.flink.jvm.configuration import Configuration
-from pyflink_panda.flink.jvm.generation import Generated, generate
+from pyflink_panda.flink.jvm.generation import Generated, generate, java_environment
+from pyflink_panda.flink.jvm.own_fields import with_buffer_timeout
 from pyflink_panda.flink.jvm.transformations import configuration_of, replace_functions
 from pyflink_panda.flink.runtime.envelope import loaded_in_turn, on_a_home_thread, seal, with_capacity
 from pyflink_panda.flink.runtime.mini_cluster import size_the_mini_cluster
@@ -70,7 +71,8 @@ def applied(captured: Captured, layout: Layout, outlives: bool = False) -> Itera
                 payloads = [with_capacity(each, capacity) if capacity else each for each in payloads]
                 payloads = in_threads(payloads, graph, operator_id, threads)
                 replace_functions(node, payloads, own.java)
-        generated = generate(captured.environment, copy, captured.planned, added_roots)
+        with with_buffer_timeout(java_environment(captured.environment), graph.as_written, layout):
+            generated = generate(captured.environment, copy, captured.planned, added_roots)
         _read_back(captured, layout, generated)
         if graph.batch:
             _insist_on_parallelism(captured, layout, generated)

@@ -19,6 +19,7 @@ from pyflink_panda.flink.jvm import version
 from pyflink_panda.flink.jvm.configuration import Configuration
 from pyflink_panda.flink.jvm.generation import Environment, Generated, Planned, generate, java_environment
 from pyflink_panda.flink.jvm.java import Java, items
+from pyflink_panda.flink.jvm.own_fields import job_parameters_of
 from pyflink_panda.flink.jvm.transformations import Node, Transformations
 from pyflink_panda.flink.runtime.mini_cluster import local_memory
 from pyflink_panda.levers.flush_intervals import BUFFER_TIMEOUT
@@ -74,7 +75,7 @@ def capture(
     with configuration.restored():
         as_written = generate(environment, live.copy(), planned)
 
-    parameters = configuration.get(keys.JOB_PARAMETERS)
+    parameters = configuration.get(keys.JOB_PARAMETERS) or str(job_parameters_of(java) or "")
     functions = {node.id: read_function(node.payloads, parameters) for node in live.physical if node.payloads}
     tables = {node.id: read_table_operator(live, node, configuration.is_batch) for node in live.physical}
     roles = {node.id: helper_role(live, node, functions, tables) for node in live.physical}

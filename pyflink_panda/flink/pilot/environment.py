@@ -18,6 +18,7 @@ from pyflink_panda.flink.jvm import configuration as keys
 from pyflink_panda.flink.jvm.configuration import Configuration
 from pyflink_panda.flink.jvm.generation import Environment, environment_around, java_environment
 from pyflink_panda.flink.jvm.java import Java, flink_class
+from pyflink_panda.flink.jvm.own_fields import job_parameters_of, set_job_parameters
 from pyflink_panda.flink.jvm.transformations import Node, Transformations, replace_functions
 from pyflink_panda.flink.pilot.execution_modes import into_process_mode
 from pyflink_panda.flink.pilot.float_fields import float_fields
@@ -49,7 +50,7 @@ _INHERITED = (
         "pipeline.cached-files",
         "pipeline.serialization-config",
     ),
-    *("pipeline.global-job-parameters", "fs.", "s3.", "table."),
+    *("fs.", "s3.", "table."),
 )
 _OWN = {
     **FOR_MEASURING,
@@ -72,6 +73,7 @@ def pilot_environment(captured: Captured, link: WorkerLink) -> Environment:
     configuration = Configuration.of(java)
     use_process_workers(configuration, link)
     if any(operator.relation for operator in captured.graph.operators):
+        java.getConfig().enableObjectReuse()  # A copy of a padded row could fail on its nulls.
         _configure_for_tables(configuration, captured)
     return environment_around(java)
 
@@ -87,11 +89,12 @@ def local_environment(captured: Captured) -> Java:
             fresh.remove(key)
     for key, value in _OWN.items():
         fresh.set(key, value)
-    return flink_class("streaming.api.environment.StreamExecutionEnvironment")(fresh.java)
+    java = flink_class("streaming.api.environment.StreamExecutionEnvironment")(fresh.java)
+    set_job_parameters(java, job_parameters_of(java_environment(captured.environment)))
+    return java
 
 
 def _configure_for_tables(configuration: Configuration, captured: Captured) -> None:
-    configuration.set("pipeline.object-reuse", True)  # A copy of a padded row could fail on its nulls.
     configuration.set(BATCH_SIZE.key, _PANDAS_ROWS)
     if captured.configuration.is_batch:
         configuration.set("execution.runtime-mode", "batch")

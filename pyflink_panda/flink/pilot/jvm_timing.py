@@ -140,8 +140,9 @@ def settings_of_the_state(captured: Captured) -> dict[str, str]:
 
 def _environment(captured: Captured) -> Java:
     java = local_environment(captured)
-    reuses = captured.as_written.stream_graph.getExecutionConfig().isObjectReuseEnabled()
-    for key, value in {**settings_of_the_state(captured), "pipeline.object-reuse": reuses}.items():
+    if captured.as_written.stream_graph.getExecutionConfig().isObjectReuseEnabled():
+        java.getConfig().enableObjectReuse()
+    for key, value in settings_of_the_state(captured).items():
         Configuration.of(java).set(key, value)
     if captured.graph.batch:
         Configuration.of(java).set("execution.runtime-mode", "batch")

@@ -149,8 +149,8 @@ public class PandaDealer extends BlockOperator {
 class BlockSize {
   private static final double FIRST_NANOS = 1e8;
   private static final double SHARE_OF_THE_PAST = 0.1; // Of the time that a subtask has worked so far.
-  private static final double TIMES_THE_SHORTEST = 8; // Even of a slow function, a block has several records.
-  private static final double MOST_GROWTH = 4;
+  private static final double TIMES_THE_SHORTEST = 8.0; // Even of a slow function, a block has several records.
+  private static final double MOST_GROWTH = 4.0;
 
   private final int mostRecords;
   private final double mostNanos;

@@ -1,7 +1,7 @@
 /** Hands a block's records to the function chained behind it, and ends its bundle at the block's end. */
 public class PandaFeeder extends BlockOperator {
-  private static final long NO_CHECKPOINT = -1;
-  private static final long FAILURE_WAIT_MILLIS = 60000;
+  private static final long NO_CHECKPOINT = -1L;
+  private static final long FAILURE_WAIT_MILLIS = 60000L;
 
   private TypeSerializer values;
   private OperatorChain chain;
