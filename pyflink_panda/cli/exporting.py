@@ -1,5 +1,6 @@
 """`export`, which writes what a saved plan needs into a deployment file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,9 @@ def export(
         bool,
         typer.Option("--locked", help="Add the plan's settings, which a locked configuration must hold."),
     ] = False,
+    autoscaler: Annotated[
+        bool, typer.Option("--autoscaler", help="Add the vertices that Flink's autoscaler must leave alone.")
+    ] = False,
 ) -> None:
     """Write the task managers that a saved plan needs, and the way the plan gets there, into a file.
 
@@ -48,9 +52,9 @@ def export(
         )
         try:
             edited = EditableFile.of(read_text(file) if file else kind.TEMPLATE)
-            kind.edit(edited.documents, needs)
+            kind.edit(edited.documents, replace(needs, is_autoscaled=autoscaler))
         except ValueError as error:
-            raise ValueError(f"{file}: {error}") from None
+            raise ValueError(f"{file}: {error}" if file else error) from None
         if output:
             write_atomically(output, edited.text().encode())
         else:

@@ -40,6 +40,8 @@ class Relation:
     `takes_changes`: it reads a stream whose records say themselves whether they add or take back a row.
     `upserts`: a sink that may overwrite rows by their key.
     `hides_udfs`: the planner has merged Python UDFs into it, where they can be neither read nor guarded.
+    `signed_as`: the digest that observed costs are stored under. It also has the names that Flink makes up
+    for inline functions, which may differ in each process.
     """
 
     digest: str = ""
@@ -52,6 +54,7 @@ class Relation:
     takes_changes: bool = False
     upserts: bool = False
     hides_udfs: bool = False
+    signed_as: str = field(default="", repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -176,10 +179,11 @@ class LogicalGraph:
     `slot_limit` is set when the job configures its slots, and `process_workers` when it configures how
     worker processes are shared. `settings` are its values for the levers that set a key of Flink's
     configuration, and `configured` has those keys. A key that a locked configuration lets no program set
-    counts as configured. `number` says which of the script's jobs it is;
+    counts as configured, and is `locked` if it has no value. `number` says which of the script's jobs it is;
     `shares_options`, that an earlier one had the same options, and may be the one that a target names.
     A job that is `adaptive` asks for that scheduler. One that is `pipelined` runs all its chains at once,
-    even in batch mode.
+    even in batch mode. A PyFlink that `caches_by_megabytes` has a second cache of keyed state, with a
+    megabyte for each entry of the first.
     """
 
     operators: tuple[Operator, ...]
@@ -189,11 +193,13 @@ class LogicalGraph:
     slot_limit: int | None = None
     settings: LayoutFields = ()
     configured: frozenset[str] = frozenset()
+    locked: frozenset[str] = frozenset()
     checkpoints: Checkpoints | None = None
     restores: bool = False
     batch: bool = False
     pipelined: bool = False
     adaptive: bool = False
+    caches_by_megabytes: bool = False
     local_memory: LocalMemory = LocalMemory()
     number: int = 1
     shares_options: bool = False

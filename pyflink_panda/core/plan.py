@@ -107,7 +107,8 @@ class Plan:
 
     `goal_met` is also false if the plan exceeds the slots, if a goal had to be left out, or if a stated goal
     depends on `guesses`. `sized_for_its_input` means that the source's measured rate served as the goal.
-    `left_alone` is the reason why no plan was searched for, or empty.
+    `left_alone` is the reason why no plan was searched for, or empty. `held_vertices` are the ids of those
+    that Flink's autoscaler must leave alone, which a streaming job's plan has once it is to be saved.
     """
 
     context: PlanningContext
@@ -124,6 +125,7 @@ class Plan:
     gains: tuple[Gain, ...] = ()
     trials: tuple[TrialResult, ...] = ()
     left_alone: str = ""
+    held_vertices: tuple[str, ...] | None = None
 
     @property
     def as_written(self) -> Layout:

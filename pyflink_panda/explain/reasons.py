@@ -18,6 +18,7 @@ from pyflink_panda.levers.narrowing import why_not_narrowed
 from pyflink_panda.levers.table import LEVERS
 
 _CHEAP_SECONDS = 30e-6
+_NEARLY_ALL = 0.8
 _GROWTH_WORTH_TELLING = 1.2
 
 
@@ -128,8 +129,10 @@ def _cost(cost: Cost) -> str:
     each = f"{units.duration(cost.wall_seconds)} a record"
     if takes_several_cores(cost):
         return f"computes for {each}, on {cost.cpu_seconds / cost.wall_seconds:.2g} cores"
-    if cost.gil_seconds > cost.wall_seconds / 2:
+    if cost.gil_seconds > _NEARLY_ALL * cost.wall_seconds:
         return f"holds the GIL for {each}"
+    if cost.gil_seconds > cost.wall_seconds / 2:
+        return f"takes {each}, and holds the GIL for {cost.gil_seconds / cost.wall_seconds:.0%} of that"
     return (
         f"computes for {each}, outside the GIL"
         if cost.cpu_seconds > cost.wall_seconds / 2

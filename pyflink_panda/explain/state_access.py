@@ -39,7 +39,11 @@ def held_caches(plan: Plan) -> Iterator[Note]:
     problem, layout, graph = plan.problem, plan.layout, plan.context.graph
     if plan.guesses or not is_mostly_state_access(problem, layout, plan.outcome.prediction.bottleneck[1]):
         return
-    own = [f"the job sets {each.key}" for each in (STATE_CACHE, BUNDLE_SIZE) if each.key in graph.configured]
+    own = [
+        f"the job sets {each.key}"
+        for each in (STATE_CACHE, BUNDLE_SIZE)
+        if each.key in graph.configured - graph.locked
+    ]
     causes = list(dict.fromkeys([*objections_to_longer_bundles(plan.context), *own]))
     if causes:
         yield note(

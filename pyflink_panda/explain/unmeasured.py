@@ -68,12 +68,24 @@ def _to_pilot_live(context: PlanningContext, guessed: Sequence[Operator]) -> Ite
     stopped = [op for op in guessed if context.profile[op.id].would_act]
     behind = graph.downstream_of(stopped)
     acting = [op for op in guessed if op in stopped or (op.id in behind and _acts_by_its_code(op))]
+    readers = [op for op in stopped if _only_reads_a_database(op)]
+    if readers:
+        connecting = 'sqlite3.connect("file:NAME?mode=ro", uri=True)'
+        names = names_of(graph, _owners(graph, readers))
+        yield f"To have {names} measured, open the database read-only: {connecting}"
     if owners := _owners(graph, [op for op in acting if not graph.acts_as_a_sink(op)]):
         flags = " ".join(hint_flag(graph, owner.id, "pilot=live") for owner in owners)
         yield (
             f"To let the pilot run {names_of(graph, owners)} anyway, which repeats "
             f"{'their' if len(owners) > 1 else 'its'} side effects and so can change results: {flags}"
         )
+
+
+def _only_reads_a_database(operator: Operator) -> bool:
+    traits = operator.function
+    if not traits or "sqlite3" not in traits.libraries:
+        return False
+    return traits.effects.access <= Access.READS and not traits.effects.connects
 
 
 def _acts_by_its_code(operator: Operator) -> bool:

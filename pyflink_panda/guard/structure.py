@@ -58,7 +58,8 @@ def sources(context: PlanningContext) -> Iterator[Limit]:
         if not operator.splits:
             yield Pin(operator.id, "a source with an unknown number of splits stays as written")
         elif operator.source.lateness_depends_on_parallelism:
-            yield Pin(operator.id, "which files are read side by side decides which records are late")
+            reason = "which files are read side by side decides which records are late"
+            yield Pin(operator.id, reason if len(operator.splits) > 1 else "has 1 split")
         else:
             most = min(len(operator.splits), operator.hints.partitions or len(operator.splits))
             unit = "partition" if operator.source.is_a_log else "split"

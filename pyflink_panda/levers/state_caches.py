@@ -45,7 +45,9 @@ class StateCacheLever(SettingLever):
         return [Candidate(((STATE_CACHE.field, size),)) for size in sizes]
 
     def risks(self, context: PlanningContext) -> Iterable[str]:
-        return objections_to_other_caches(context)
+        if context.graph.caches_by_megabytes:
+            yield f"this PyFlink also takes {STATE_CACHE.key} for the megabytes that a worker may cache"
+        yield from objections_to_other_caches(context)
 
 
 class MapCachesLever(SettingLever):

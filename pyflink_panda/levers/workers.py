@@ -49,10 +49,10 @@ class WorkersLever(Lever):
     ) -> Layout:
         """The layout with the saved worker mode. Loopback means no change, since clusters lack that mode."""
         workers = Workers(saved.job["workers"] or Workers.LOOPBACK)
-        return (
-            layout
-            if workers is Workers.LOOPBACK or graph.is_in_thread_mode
-            else replace(layout, workers=workers)
+        if workers is Workers.LOOPBACK or graph.is_in_thread_mode:
+            return layout
+        return replace(
+            layout, workers=graph.possible_workers[-1] if MANAGED_WORKERS in graph.locked else workers
         )
 
     def objections(self, context: PlanningContext, limits: Sequence[Limit], layout: Layout) -> Iterator[str]:

@@ -6,7 +6,6 @@ Neither can help the run that is about to start, so only a dry run takes the tim
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pyflink_panda.core import units
 from pyflink_panda.core.plan import Note, Plan
 from pyflink_panda.errors import in_one_line
 from pyflink_panda.explain import alternatives as notes
@@ -55,7 +54,10 @@ def _thread_mode(plan: Plan, captured: Captured, terminal: Terminal, may_measure
     if measured >= MUCH_FASTER * plan.forecast.throughput.value:
         yield notes.thread_mode(measured, plan.forecast.throughput.value)
     elif measured:
-        terminal.say(f"in thread mode the job ran at {units.rate(measured)}, too little to advise it")
+        terminal.say(
+            f"thread mode ran at {measured / plan.forecast.throughput.value:.1f} times the plan's speed, "
+            f"and is advised only from {MUCH_FASTER:g}"
+        )
     else:
         terminal.say("the job did not run in thread mode")
 

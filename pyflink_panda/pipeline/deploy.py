@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 from jax_model.analytical.engine import REFERENCE_SPEED
 from jax_model.workload import Layout, Partitioning
@@ -14,10 +16,14 @@ from pyflink_panda.flink.apply import admission, job_parameters
 from pyflink_panda.flink.apply.fallback import needs_fitting
 from pyflink_panda.flink.apply.fan_out.regions import Role, regions_of
 from pyflink_panda.flink.apply.layout import applied
-from pyflink_panda.flink.apply.operator_ids import hashes_of
+from pyflink_panda.flink.apply.operator_ids import hashes_of, operator_ids
+from pyflink_panda.flink.apply.vertices import overrides_disarmed, vertices_of
 from pyflink_panda.flink.capture.job import Captured
+from pyflink_panda.flink.jvm.configuration import PARALLELISM_OVERRIDES
 from pyflink_panda.flink.jvm.generation import Generated
 from pyflink_panda.flink.jvm.java import Java
+from pyflink_panda.guard.autoscaler import held_vertices
+from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.live import manifest
 from pyflink_panda.live.manifest_building import manifest_of
 from pyflink_panda.options.targets import stated_rate
@@ -27,11 +33,18 @@ from pyflink_panda.profile.assemble import assemble
 from pyflink_panda.profile.observed_costs import with_observed_costs
 
 
+class Deployment(NamedTuple):
+    """The `stream_graph` to submit, or None for the job as written. Either is described by `generated`."""
+
+    stream_graph: Java | None
+    generated: Generated
+
+
 @contextmanager
 def deployed(
     captured: Captured, plan: Plan | AppliedPlan, job_name: str | None, outlives: bool, terminal: Terminal
-) -> Iterator[Java | None]:
-    """The stream graph to submit inside the block, or None for the job as written."""
+) -> Iterator[Deployment]:
+    """What to submit inside the block."""
     changes = plan.layout != captured.graph.as_written or needs_fitting(captured)
     with ExitStack() as stack:
         generated = captured.as_written
@@ -42,13 +55,36 @@ def deployed(
                 generated = stack.enter_context(applied(captured, plan.layout, outlives))
             if not plan.context.cluster:
                 admission.check_local_memory(captured, plan.layout, generated)
+        stack.enter_context(overrides_disarmed(captured, generated))
         if _can_be_observed(captured, plan):
             try:
                 text = manifest.encoded(_manifest(captured, plan, job_name, generated, terminal))
                 stack.enter_context(job_parameters.with_parameter(captured, manifest.PARAMETER, text))
             except Exception as error:  # The plan is good without it.
                 terminal.say(f"warning: `observe` and `watch` will not know this job: {last_cause(error)}")
-        yield generated.stream_graph if changes else None
+        yield Deployment(generated.stream_graph if changes else None, generated)
+
+
+def strayed_vertices(captured: Captured, plan: AppliedPlan, generated: Generated) -> Iterator[str]:
+    """Warns if the ids that a deployment took from the plan may not keep the autoscaler from its vertices."""
+    is_rescaled = captured.configuration.has(PARALLELISM_OVERRIDES)  # A stateless head then has another id.
+    if (
+        plan.held_vertices
+        and not is_rescaled
+        and not set(plan.held_vertices) <= {x.hex() for x in operator_ids(generated).values()}
+    ):
+        yield (
+            "warning: the job lacks some of the plan's held_vertices, so Flink's autoscaler may not leave "
+            "the right ones alone; make the plan with this default parallelism, and export it again"
+        )
+
+
+def with_held_vertices(captured: Captured, plan: Plan, generated: Generated) -> Plan:
+    context = plan.context
+    if context.graph.batch or not (context.options.save or plan.trials):
+        return plan
+    held = held_vertices(context.graph, plan.layout, limits_of(context), vertices_of(captured, generated))
+    return replace(plan, held_vertices=tuple(held))
 
 
 def _check_groups(captured: Captured, layout: Layout, options: Options) -> None:

@@ -66,6 +66,9 @@ def findings_for(captured: Captured, options: Options, terminal: Terminal) -> ca
         findings = cache.Findings(speed, reports, _jvm_costs(TimedPart(captured, timed, results), terminal))
         if findings.reports or not assignments:
             cache.store(entry, findings)
+        for at in (at for at, report in reports.items() if report.inputs_read.has_paths_by_record):
+            name = graph.shown_as(at).name
+            terminal.say(f"{name} reads a file outside its open, so the next plan needs a pilot again")
     return findings
 
 

@@ -17,6 +17,7 @@ from pyflink_panda.core.problem import Problem
 from pyflink_panda.explain import advice
 from pyflink_panda.explain.guesses import guesses_in
 from pyflink_panda.explain.in_order import calls_at_the_capacity, calls_at_the_default_cap, unheeded_threads
+from pyflink_panda.explain.locked import locked_settings
 from pyflink_panda.explain.misses import missed_goals
 from pyflink_panda.explain.plan_building import curve_points, plan_of, safest_first
 from pyflink_panda.explain.state_access import held_caches
@@ -91,6 +92,7 @@ def _notes(
     ]
     offers = list(advice.override_offers(context.graph, limits, problem, planned, overridden, is_upper_bound))
     yield from missed_goals(context, limits, problem, what_ifs, answers, plan.guesses)
+    yield from locked_settings(plan, answers.get(what_ifs.unlocked, planned))
     yield from advice.exceeded_hints(context.graph, plan.layout)
     yield from unheeded_threads(context.graph, limits, plan.layout)
     yield from calls_at_the_default_cap(plan)

@@ -15,6 +15,7 @@ from pyflink_panda.explain import advice
 from pyflink_panda.explain.terminal import Terminal
 from pyflink_panda.flink.apply.fallback import fallback
 from pyflink_panda.flink.capture.job import Captured, capture
+from pyflink_panda.flink.jvm.configuration import PARALLELISM_OVERRIDES
 from pyflink_panda.flink.jvm.java import Java
 from pyflink_panda.flink.remote_sources import with_remote_sources
 from pyflink_panda.flink.runtime.mini_cluster import MANAGED_MEMORY
@@ -22,7 +23,8 @@ from pyflink_panda.flink.submit.hooks import Submission
 from pyflink_panda.guard.restoring import restoring_notice
 from pyflink_panda.levers.table import LEVERS
 from pyflink_panda.options.targets import with_hints
-from pyflink_panda.pipeline.deploy import deployed
+from pyflink_panda.pipeline.autoscaling import rescaled
+from pyflink_panda.pipeline.deploy import deployed, strayed_vertices, with_held_vertices
 from pyflink_panda.pipeline.locate import cluster_for
 from pyflink_panda.pipeline.outputs.table import publish
 from pyflink_panda.pipeline.plan import make_plan, plan_for_a_tiny_input
@@ -55,14 +57,15 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
             plan = _plan(session, captured, options, job_name)
             if isinstance(plan, AppliedPlan):  # It may bring hints.
                 captured = replace(captured, graph=with_hints(captured.graph, plan.context.options))
-            stream_graph = stack.enter_context(
+                plan = rescaled(captured, plan)
+            stream_graph, generated = stack.enter_context(
                 deployed(captured, plan, job_name, submission.outlives, terminal)
             )
             if isinstance(plan, AppliedPlan):
-                for line in plan.lines:
+                for line in (*plan.lines, *strayed_vertices(captured, plan, generated)):
                     terminal.say(line)
             else:
-                publish(session, job_name, plan)
+                publish(session, job_name, with_held_vertices(captured, plan, generated))
             status = Status.REFUSED if isinstance(plan, Plan) and not plan.goal_met else Status.DONE
         except OptionError:
             raise
@@ -80,6 +83,10 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
 def _plan(session: Session, captured: Captured, options: Options, job_name: str | None) -> Plan | AppliedPlan:
     """A plan from trials, from a file, or from the pilot and the optimiser."""
     command, terminal = session.command, session.terminal
+    if captured.configuration.has(PARALLELISM_OVERRIDES) and not options.apply:
+        raise Declined(
+            f"{PARALLELISM_OVERRIDES} already sets its parallelism, which only a saved plan can follow"
+        )
     if command and command.trials:
         from pyflink_panda.pipeline.trial import plan_by_trials
 

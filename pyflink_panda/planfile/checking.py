@@ -31,12 +31,14 @@ _LAPSED = "the hints and order that the plan was made with no longer count, sinc
 class AppliedPlan:
     """A saved plan that is safe for the job.
 
-    `context` is what the guard checked it against, and `lines` are the messages for the user.
+    `context` and its `limits` are what the guard checked it against, and `lines` are for the user.
     """
 
     context: PlanningContext
+    limits: Sequence[Limit]
     layout: Layout
     lines: tuple[str, ...]
+    held_vertices: tuple[str, ...] = ()
 
 
 def saved_plan_for(
@@ -57,13 +59,8 @@ def saved_plan_for(
     layout = graph.as_written
     for lever in LEVERS:
         layout = lever.restored(layout, job.values, graph, limits)
-    broken = [limit for limit in limits if breaks(graph, layout, limit)]
-    objections = [
-        *causes_of(graph, broken),
-        *(objection for lever in LEVERS for objection in lever.objections(context, limits, layout)),
-    ]
-    if objections:
-        causes = "; ".join(dict.fromkeys([*objections, *lapsed]))
+    if objections := objections_to(context, limits, layout):
+        causes, broken = "; ".join([*objections, *lapsed]), [x for x in limits if breaks(graph, layout, x)]
         raise TuningError(f"{path.name} is not safe for this job: {causes}. {_next_steps(broken)}")
     changes = ", ".join(change for lever in LEVERS for change in lever.changes(graph, layout))
     order = [f"the order is {OTHER_INTERLEAVING}"] if interleaved_otherwise(context, layout) else []
@@ -71,7 +68,20 @@ def saved_plan_for(
         f"warning: {each}"
         for each in (*unheeded_hints(graph, limits, layout), *_warnings(graph, job), *lapsed)
     )
-    return AppliedPlan(context, layout, (f"applied {path.name}: {changes}", *order, *warnings))
+    return AppliedPlan(
+        context,
+        limits,
+        layout,
+        (f"applied {path.name}: {changes}", *order, *warnings),
+        job.held_vertices or (),
+    )
+
+
+def objections_to(context: PlanningContext, limits: Sequence[Limit], layout: Layout) -> list[str]:
+    """Why the layout is not safe for the job, if it is not."""
+    broken = [limit for limit in limits if breaks(context.graph, layout, limit)]
+    of_levers = (objection for lever in LEVERS for objection in lever.objections(context, limits, layout))
+    return list(dict.fromkeys([*causes_of(context.graph, broken), *of_levers]))
 
 
 def _next_that_fits(
@@ -92,7 +102,9 @@ def _warnings(graph: LogicalGraph, job: SavedJob) -> Iterator[str]:
     differing = (
         x for x in SETTINGS if job.lever_values[x.saved_as] not in (None, x.amount_in(graph.as_written))
     )
-    if kept := sorted(x.key for x in differing if x.key in graph.configured):
+    if locked := [f"{key}: {value}" for key, value in job.settings.items() if key in graph.locked]:
+        yield f"the configuration is locked; put these into the platform's own settings: {', '.join(locked)}"
+    if kept := sorted(x.key for x in differing if x.key in graph.configured - graph.locked):
         yield f"the job sets {' and '.join(kept)}, so the plan's value is not used"
     if edited := [each.name for each in _edited(graph, job)]:
         yield f"the code of {', '.join(edited)} has changed since the plan was made"

@@ -4,10 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from jax_model.workload import Workers
 from pyflink_panda.cluster.deployments.needs import DeploymentNeeds
-from pyflink_panda.levers.table import SETTINGS
-from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.planfile.reading import read_plans
 from pyflink_panda.planfile.schema import SavedJob
 
@@ -21,7 +18,8 @@ def needs_of(path: Path, seen_from: Path, with_settings: bool) -> DeploymentNeed
     return DeploymentNeeds(
         slots=_slots(jobs[0]),
         size=size,
-        settings=_settings(jobs[0]) if with_settings else {},
+        settings=jobs[0].settings if with_settings else {},
+        held_vertices=jobs[0].held_vertices,
         path=Path(os.path.relpath(path, seen_from)),
         text=json.dumps(json.loads(path.read_bytes()), indent=2) + "\n",
     )
@@ -30,10 +28,3 @@ def needs_of(path: Path, seen_from: Path, with_settings: bool) -> DeploymentNeed
 def _slots(job: SavedJob) -> int:
     """The slots that the file states, or more if an operator's parallelism was raised by hand."""
     return int(max(job.slots or 1, *(each.lever_values["parallelism"] for each in job.operators)))
-
-
-def _settings(job: SavedJob) -> dict[str, str]:
-    settings = {x.key: f"{amount}{x.unit}" for x in SETTINGS if (amount := job.lever_values[x.saved_as])}
-    return settings | (
-        {MANAGED_WORKERS: "false"} if job.lever_values["workers"] == Workers.PER_OPERATOR else {}
-    )

@@ -4,6 +4,7 @@ Unlike the other files, it is read without pydantic, whose import would use up m
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -73,7 +74,14 @@ def _job(entry: object) -> SavedJob:
         given=_get(entry, "given", lambda given: _given(given, operators), None),
         slots=_get(entry, "slots", quantities.count, None),
         task_manager=_get(entry, "task_manager", _task_manager, None),
+        held_vertices=_get(entry, "held_vertices", _each(_vertex_id), None),
     )
+
+
+def _vertex_id(value: object) -> str:
+    if not re.fullmatch("[0-9a-f]{32}", found := text(value)):
+        raise ValueError(f"expected 32 hexadecimal digits, got {found!r:.40}")
+    return found
 
 
 def _task_manager(entry: object) -> TaskManagerSize:

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from jax_model.workload import Workers
 from pyflink_panda.core.cluster import TaskManagerSize
 from pyflink_panda.core.profile import OperatorProfile
 from pyflink_panda.levers.lever import SavedValues
+from pyflink_panda.levers.table import SETTINGS
+from pyflink_panda.levers.workers import MANAGED_WORKERS
 
 # Format 2 adds fields that a reader of format 1 would skip, and then reorder records. A file that needs none
 # of them is still written as format 1.
@@ -54,6 +57,14 @@ class SavedJob:
     given: GivenOptions | None = None
     slots: int | None = None
     task_manager: TaskManagerSize | None = None
+    held_vertices: tuple[str, ...] | None = None
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The entries of Flink's configuration that the plan sets."""
+        settings = {x.key: f"{amount}{x.unit}" for x in SETTINGS if (amount := self.lever_values[x.saved_as])}
+        has_own_processes = self.lever_values["workers"] == Workers.PER_OPERATOR
+        return settings | ({MANAGED_WORKERS: "false"} if has_own_processes else {})
 
     @property
     def values(self) -> SavedValues:

@@ -48,6 +48,8 @@ def entry_of(job_name: str | None, plan: Plan) -> Entry:
     if cluster and cluster.described:
         entry["task_managers"] = len(cluster.needed_for(plan.layout.slots))
     entry["task_manager"] = _task_manager(plan)
+    if plan.held_vertices is not None:
+        entry["held_vertices"] = list(plan.held_vertices)
     if plan.context.options.pilot == "off":
         entry["pilot"] = "off"
     if given := given_entry(graph, plan.context.options):

@@ -46,7 +46,9 @@ def key_of(job_name: str | None, graph: LogicalGraph) -> str:
 
     Only the key of a job with a name survives an edit to one of its functions.
     """
-    identity = job_name or [(graph.code_of(op.id), op.relation and op.relation.digest) for op in graph.shown]
+    identity = job_name or [
+        (graph.code_of(op.id), op.relation and op.relation.signed_as) for op in graph.shown
+    ]
     return _digest([identity, *((op.id, op.name, *map(str, graph.wiring_of(op.id))) for op in graph.shown)])
 
 
@@ -59,7 +61,7 @@ def signature_of(operator: Operator) -> str:
     stated: tuple[object, ...] = (hints.cost, hints.wait, hints.selectivity, hints.keys)
     if operator.async_calls:  # A cost that was stored with no capacity is not that of one call.
         stated += (operator.async_calls.capacity,)
-    written = _digest([code, operator.relation and operator.relation.digest, operator.sink_class, *stated])
+    written = _digest([code, operator.relation and operator.relation.signed_as, operator.sink_class, *stated])
     return (
         f"{written}.{operator.function.values}" if operator.function and operator.function.values else written
     )

@@ -48,7 +48,7 @@ class Planner:
         # The script's own folder goes last, where its files cannot stand in for a library.
         import_path = [*sys.path[1:], *sys.path[:1]]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _SERVER_SCRIPT, *map(str, import_path)],
+            [sys.executable, "-c", _SERVER_SCRIPT, *map(str, import_path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

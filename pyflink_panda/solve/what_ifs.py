@@ -11,6 +11,7 @@ from pyflink_panda.core.goal import Goal
 from pyflink_panda.core.problem import Problem
 from pyflink_panda.guard.limits import Limit
 from pyflink_panda.guard.overrides import own_limits, without
+from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.solve.answers import Answers
 from pyflink_panda.solve.problem_building import build_problem, must_leave_slots_free
 
@@ -21,10 +22,12 @@ class WhatIfs(NamedTuple):
     """The problem with one limit relaxed in each field. Where there is nothing to ask, it is unchanged.
 
     `unaligned` lets checkpoint barriers overtake records. `any_settings` ignores the job's own configuration,
-    and `without_its_own_limits` its own parallelisms and hinted caps.
+    and `without_its_own_limits` its own parallelisms and hinted caps. `unlocked` may set the keys that a
+    locked configuration keeps from it.
     """
 
     unaligned: Problem
+    unlocked: Problem
     more_slots: Problem
     more_memory: Problem
     more_buffers: Problem
@@ -34,11 +37,13 @@ class WhatIfs(NamedTuple):
 
 def what_ifs_of(context: PlanningContext, limits: Sequence[Limit], host: Host, problem: Problem) -> WhatIfs:
     unaligned = replace(problem, barrier_seconds=math.inf)
+    unlocked = build_problem(_unlocked(context), limits, host) if context.graph.locked else problem
     if not problem.goal.is_stated:
         slots = context.cluster.free_slots if context.cluster and must_leave_slots_free(context) else 0
-        return WhatIfs(unaligned, build_problem(context, limits, host, slots), *[problem] * 4)
+        return WhatIfs(unaligned, unlocked, build_problem(context, limits, host, slots), *[problem] * 4)
     return WhatIfs(
         unaligned=unaligned,
+        unlocked=unlocked,
         more_slots=build_problem(
             context, limits, host, max(min(_MORE_SLOTS_FACTOR * problem.slots, _MOST_SLOTS), problem.slots)
         ),
@@ -49,13 +54,21 @@ def what_ifs_of(context: PlanningContext, limits: Sequence[Limit], host: Host, p
     )
 
 
+def _unlocked(context: PlanningContext) -> PlanningContext:
+    graph = context.graph
+    workers = None if MANAGED_WORKERS in graph.locked else graph.process_workers
+    return replace(
+        context, graph=replace(graph, configured=graph.configured - graph.locked, process_workers=workers)
+    )
+
+
 def _with_any_settings(
     context: PlanningContext, limits: Sequence[Limit], host: Host, problem: Problem
 ) -> Problem:
     """The problem if the job did not set the keys for which a lever has several candidates."""
-    if not context.graph.configured:
+    if not context.graph.configured - context.graph.locked:
         return problem
-    unset = replace(context, graph=replace(context.graph, configured=frozenset()))
+    unset = replace(context, graph=replace(context.graph, configured=context.graph.locked))
     freed = (choice for choice in build_problem(unset, limits, host).settings if len(choice.candidates) > 1)
     return replace(
         problem, settings=tuple({each.keys: each for each in (*problem.settings, *freed)}.values())

@@ -1,4 +1,7 @@
-"""A real single-node Kafka broker on loopback, and Flink's connector, both fetched by Maven."""
+"""A real single-node Kafka broker on loopback, and Flink's connector, both fetched by Maven.
+
+Both run on the Java of the `PATH`, since `JAVA_HOME` may be an old one for an old Flink.
+"""
 
 import contextlib
 import fcntl
@@ -43,9 +46,9 @@ def fetched(coordinates, with_dependencies):
                 if with_dependencies
                 else ["dependency:copy", f"-Dartifact={coordinates}"]
             )
-            subprocess.run(
-                ["mvn", "-q", "-B", *goal, "-DoutputDirectory=."], cwd=folder, check=True, timeout=280
-            )
+            variables = {name: value for name, value in os.environ.items() if name != "JAVA_HOME"}
+            command = ["mvn", "-q", "-B", *goal, "-DoutputDirectory=."]
+            subprocess.run(command, cwd=folder, env=variables, check=True, timeout=280)
             (folder / "done").touch()
     return folder
 
@@ -107,9 +110,8 @@ def running_broker(folder):
         "log.cleaner.enable": "false",
     }
     (folder / "server.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    java = Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
     flags = os.environ.get("JVM_ARGS", "").split()
-    java = [java, "-Xmx512m", *flags, "-cp", fetched(BROKER, with_dependencies=True) / "*"]
+    java = ["java", "-Xmx512m", *flags, "-cp", fetched(BROKER, with_dependencies=True) / "*"]
     storage = ["kafka.tools.StorageTool", "format", "-t", "cGFuZGEtdGVzdHMtMDAwMQ", "-c", "server.properties"]
     subprocess.run([*java, *storage], cwd=folder, check=True, capture_output=True, timeout=120)
 

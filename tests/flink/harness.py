@@ -86,7 +86,18 @@ def needs(is_there, what):
 
 def compile_java(source_file, folder):
     flink = Path(pyflink.__file__).parent / "lib/*"
-    run("javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", flink, "-d", folder, source_file)
+    run(
+        "javac",
+        "-J-XX:TieredStopAtLevel=1",
+        "-proc:none",
+        "--release",
+        "11",
+        "-cp",
+        flink,
+        "-d",
+        folder,
+        source_file,
+    )
 
 
 def jar_of(class_name, source, folder):

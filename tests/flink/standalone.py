@@ -15,7 +15,16 @@ import pyflink
 from harness import free_ports, run, wait_until
 from ruamel.yaml import YAML
 
+from pyflink_panda.flink.jvm.version import is_at_least
+
 HOME = Path(pyflink.__file__).parent
+
+
+def _opened_modules():
+    """What Flink needs on Java 17. Its older releases are tested on Java 11."""
+    if not is_at_least(1, 19):
+        return {}
+    return {"env.java.opts.all": YAML().load(HOME / "conf/config.yaml")["env"]["java"]["opts"]["all"]}
 
 
 class Standalone:
@@ -23,7 +32,7 @@ class Standalone:
         self.folder, self._stack, self._task_managers = folder, stack, []
         rpc, self.port = free_ports(2)
         self.settings = {
-            "env.java.opts.all": YAML().load(HOME / "conf/config.yaml")["env"]["java"]["opts"]["all"],
+            **_opened_modules(),
             **dict.fromkeys(["jobmanager.bind-host", "jobmanager.rpc.address"], "127.0.0.1"),
             **dict.fromkeys(["taskmanager.bind-host", "taskmanager.host"], "127.0.0.1"),
             **dict.fromkeys(["rest.bind-address", "rest.address"], "127.0.0.1"),
@@ -39,7 +48,11 @@ class Standalone:
             "python.client.executable": sys.executable,
         } | settings
         shutil.copytree(HOME / "conf", folder / "conf")
-        YAML().dump(self.settings, folder / "conf/config.yaml")
+        if is_at_least(1, 19):
+            YAML().dump(self.settings, folder / "conf/config.yaml")
+        else:
+            lines = (f"{key}: {value}\n" for key, value in self.settings.items())
+            (folder / "conf/flink-conf.yaml").write_text("".join(lines))
         self.variables = os.environ | {"FLINK_CONF_DIR": str(folder / "conf"), "ROOT_LOG_LEVEL": "INFO"}
 
     def start(self, script, *arguments):

@@ -85,6 +85,7 @@ def test_under_a_lock_a_plan_widens_and_sets_only_what_is_free(cluster, tmp_path
     printed, job = finished(cluster, [LOCKED, FREE], "job.py", 200, *goal)
     assert max(cluster.widths(job)) > 1
     assert "Bundle time" not in printed
+    assert re.search(r"platform's own settings.*\n(.*\n)* +python.fn-execution.bundle.time: \d+", printed)
     assert "wildcards does not list pipeline.global-job-parameters" in printed
 
     wider = f"{FREE};pipeline.global-job-parameters;python.fn-execution.bundle.time"
@@ -95,6 +96,7 @@ def test_under_a_lock_a_plan_widens_and_sets_only_what_is_free(cluster, tmp_path
 
     printed, job = finished(cluster, [LOCKED, FREE], "job.py", 200, f"--panda-apply={tmp_path / 'plan.json'}")
     assert max(cluster.widths(job)) == saved_job(tmp_path / "plan.json")["slots"] > 1
+    assert "platform's own settings: python.fn-execution.bundle.time: " in printed
 
 
 def test_a_query_without_python_is_tuned_under_a_lock_with_no_wildcard_for_python(cluster):

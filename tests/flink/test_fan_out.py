@@ -181,7 +181,7 @@ def test_the_first_bad_record_fails_the_job_after_the_records_before_it(tmp_path
         (CHECKPOINTED | {"execution.checkpointing.mode": "AT_LEAST_ONCE"}, None),
         (CHECKPOINTED | {"execution.checkpointing.unaligned.enabled": "true"}, "checkpoints are unaligned"),
         ({"execution.runtime-mode": "BATCH"}, "batch mode"),
-        ({"pipeline.operator-chaining.enabled": "false"}, "chains no operators"),
+        ({"pipeline.operator-chaining": "false"}, "chains no operators"),
     ],
 )
 def test_a_job_in_which_it_cannot_hold_is_refused(settings, reason):

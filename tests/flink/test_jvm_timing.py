@@ -57,9 +57,10 @@ def test_a_top_n_is_timed_with_and_without_misses_in_its_cache():
 
 def test_the_timing_takes_the_state_backend_and_none_of_its_folders(tmp_path):
     backend = {"state.backend.type": "rocksdb", "state.backend.rocksdb.thread.num": "3"}
-    folders = dict.fromkeys(
-        ("state.backend.rocksdb.localdir", "execution.checkpointing.dir"), tmp_path.as_uri()
-    )
+    folders = {
+        "state.backend.rocksdb.localdir": str(tmp_path),
+        "execution.checkpointing.dir": tmp_path.as_uri(),
+    }
     assert settings_of_the_state(job(**backend, **folders)) == backend
 
 

@@ -106,14 +106,8 @@ def test_the_first_records_narrow_nothing_but_the_whole_input_does(tmp_path):
     assert (widths(10_000), widths(150)) == ([4, 4], [1, 1])
 
 
-@pytest.mark.parametrize(
-    ("settings", "cause"),
-    [
-        ({"scheduler-mode": "reactive"}, "reactive mode"),
-        ({"pipeline.jobvertex-parallelism-overrides": "a:1"}, "already sets its parallelism"),
-    ],
-)
-def test_a_job_that_is_declined_does_not_start_under_fail_or_with_a_saved_plan(tmp_path, settings, cause):
+def test_a_job_that_is_declined_does_not_start_under_fail_or_with_a_saved_plan(tmp_path):
+    settings, cause = {"scheduler-mode": "reactive"}, "reactive mode"
     (tmp_path / "plan.json").write_text(json.dumps({"format": 1, "jobs": []}))
     for options in ({"on_error": "fail"}, {"apply": tmp_path / "plan.json"}):
         env = environment(settings)

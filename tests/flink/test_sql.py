@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 from types import SimpleNamespace
 
 import pandas as pd
@@ -9,7 +10,8 @@ import pytest
 import sql
 from harness import RESTORE_PATH, jar_of, stopped_with_a_savepoint, wait_until, widest_vertex
 from layouts import table_job
-from pyflink.table.udf import udf
+from pyflink.java_gateway import get_gateway
+from pyflink.table.udf import ScalarFunction, udf
 from sql_jobs import PLAIN, SECOND, into_nowhere, tables_in
 from stages import measure, with_options
 
@@ -17,6 +19,8 @@ from jax_model.workload import Kind, Window
 from pyflink_panda import auto_parallelism, hint
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.profile import Basis
+from pyflink_panda.flink.jvm.gateway import free_objects_apart
+from pyflink_panda.flink.jvm.java import current_thread
 from pyflink_panda.profile.assignments import assignments_for
 
 
@@ -197,3 +201,32 @@ def test_a_savepoint_goes_from_as_written_to_tuned_and_back(tmp_path):
         assert widest_vertex(job) == 1 + tuned
         savepoint = stopped_with_a_savepoint(job, tmp_path)
         assert sorted(json.loads(line)["after"]["c"] for line in lines) == list(range(1, count + 1))
+
+
+def test_the_script_keeps_its_thread_of_the_jvm_while_another_thread_frees_objects():
+    """On another thread, the planner fails for want of its metadata."""
+    free_objects_apart()
+    garbage = [get_gateway().jvm.java.util.ArrayList() for _ in range(2000)]
+    (freeing := threading.Thread(target=garbage.clear)).start()
+    threads = {current_thread().getId() for _ in range(300)}
+    freeing.join()
+    assert len(threads) == 1
+
+
+def test_a_query_with_an_inline_table_and_function_has_the_same_digest_each_time():
+    def relations():
+        tables = sql.table_environment()
+
+        class Inline(ScalarFunction):
+            def eval(self, n):
+                return n
+
+        frame = tables.from_pandas(pd.DataFrame({"n": [1, 2]}))
+        tables.create_temporary_view(
+            "given", frame.select(udf(Inline(), result_type="BIGINT")(frame.n).alias("n"))
+        )
+        tables.execute_sql("CREATE TABLE nowhere (n BIGINT) WITH ('connector' = 'blackhole')")
+        graph = table_job(tables, "INSERT INTO nowhere SELECT n + 1 FROM given").graph
+        return [operator.relation for operator in graph.operators]
+
+    assert relations() == relations()

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from harness import environment, write, written
+from harness import environment, from_flink, write, written
 from layouts import execute
-from pyflink.common import Configuration, Time, Types
+from pyflink.common import Time, Types
 from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.state import (
     ListStateDescriptor,
@@ -169,13 +169,13 @@ def test_a_reduce_in_place_could_tell_the_cache_only_in_windows_that_overlap():
 
 
 def test_the_jobs_own_cache_size_is_read():
-    env = environment()
-    env.configure(Configuration().set_string(STATE_CACHE.key, "0"))
+    env = environment({STATE_CACHE.key: "0"})
     by_key(env, [1]).process(Adds(Types.LONG()))
     graph = capture(env, {}).graph
     assert (graph.as_written.cache_size, STATE_CACHE.key in graph.configured) == (0, True)
 
 
+@from_flink(1, 19)  # Before, a second cache hides what the first evicts.
 def test_another_cache_keeps_exact_state_as_it_is_and_changes_what_is_rounded(tmp_path):
     """A cache of 10 stands for Flink's 1,000 on more keys, which would take long."""
     records = random.Random(1).choices(range(2 * KEYS), k=600)

@@ -181,6 +181,20 @@ def test_flinks_configuration_keeps_its_nesting_and_takes_the_settings_if_it_is_
     assert documents(exported("flink-config"))[0]["taskmanager.numberOfTaskSlots"] == "2"
 
 
+def test_the_vertices_to_leave_alone_join_those_that_an_autoscaled_deployment_has():
+    document, key = plan_for(DEPLOYMENT), "job.autoscaler.vertex.exclude.ids"
+    assert "must leave alone; make it again" in exported("flink-config", "--autoscaler", status=2)
+    document["jobs"][0]["held_vertices"] = ["a" * 32, "b" * 32]
+    Path("plan.json").write_text(json.dumps(document))
+    assert key not in exported("flinkdeployment", "--file", "own.yaml")
+    assert documents(exported("flink-config", "--autoscaler"))[0][key] == f"{'a' * 32};{'b' * 32}"
+
+    own = f'  flinkConfiguration:\n    job.autoscaler.enabled: "true"\n    {key}: {"c" * 32};{"a" * 32}\n'
+    Path("own.yaml").write_text(DEPLOYMENT.replace("  flinkConfiguration:\n", own))
+    deployment = next(x for x in documents(exported("flinkdeployment", "--file", "own.yaml")) if "spec" in x)
+    assert deployment["spec"]["flinkConfiguration"][key] == ";".join(each * 32 for each in "cab")
+
+
 def test_replicas_that_decide_the_default_parallelism_are_not_changed():
     plan_for(DEPLOYMENT)
     cluster_in(DEPLOYMENT.replace("  taskManager:\n", "  taskManager:\n    replicas: 2\n"))

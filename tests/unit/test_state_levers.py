@@ -11,13 +11,14 @@ from outputs import replay, save_plan
 from test_replay import edit
 
 from jax_model.analytical.model import AnalyticalModel
-from jax_model.workload import Kind, StateUse
+from jax_model.workload import Kind, StateUse, Workers
 from pyflink_panda.core.graph import Checkpoints, Relation, Udfs
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.traits import Batching, CacheEvent, Traits
 from pyflink_panda.errors import TuningError
 from pyflink_panda.levers.state_caches import STATE_CACHE
-from pyflink_panda.levers.table import configuration_for
+from pyflink_panda.levers.table import LEVERS, configuration_for
+from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.profile.keys import keys_from
 from pyflink_panda.worker.report import StateCounts
 
@@ -51,6 +52,12 @@ def test_a_counter_on_many_keys_gets_a_cache_for_all_and_long_bundles():
     assert (bundle_size, bundle_seconds > 1) == (100_000, True)
     assert plan.forecast.throughput.value > 5 * plan.forecast.throughput_as_written
     assert configuration_for(plan.layout, plan.as_written)[STATE_CACHE.key] == str(cache_size)
+
+
+def test_a_pyflink_that_takes_the_size_for_megabytes_keeps_its_cache():
+    plan = plan_for(job(caches_by_megabytes=True))
+    assert plan.layout.cache_size == 1000
+    assert plan.forecast.throughput_as_written > plan_for(job()).forecast.throughput_as_written
 
 
 def test_few_keys_need_no_larger_cache():
@@ -180,6 +187,32 @@ def test_a_saved_plan_sets_the_same_unless_the_job_has_got_a_time_to_live(tmp_pa
     assert replay(path, job(), Options(), None).layout == plan.layout
     with pytest.raises(TuningError, match=r"not safe for this job: count has state with a time to live\. "):
         replay(path, job(traits=EXPIRING), Options(), None)
+
+
+def locked(**fields):
+    keys = frozenset(key for lever in LEVERS for key in lever.keys)
+    return job(configured=keys - {MANAGED_WORKERS}, locked=keys, process_workers=Workers.PER_SLOT, **fields)
+
+
+def test_under_a_lock_the_plan_lists_the_settings_for_the_platform_and_then_takes_them():
+    plan, free = plan_for(locked()), plan_for(job())
+    assert settings_of(plan) == (1000, 1000, 1)
+    heading, *listed = next(note.lines for note in plan.notes if "locked" in note.lines[0])
+    assert "It would then" in heading
+    assert {f"{STATE_CACHE.key}: {free.layout.cache_size}", "python.fn-execution.bundle.size: 100000"} <= set(
+        listed
+    )
+    assert not any("the job sets" in text for note in plan.notes for text in note.lines)
+
+
+def test_under_a_lock_a_saved_plan_applies_what_it_may_and_lists_the_rest(tmp_path):
+    save_plan(path := tmp_path / "plan.json", None, plan := plan_for(job()))
+    path.write_text(path.read_text().replace(f'"{plan.layout.workers}"', '"per-operator"'))
+    applied = replay(path, locked(workers=Workers.PER_SLOT), Options(), None)
+    assert (applied.layout.cache_size, applied.layout.workers) == (1000, Workers.PER_SLOT)
+    (warning,) = (each for each in applied.lines if each.startswith("warning"))
+    assert f"platform's own settings: {STATE_CACHE.key}: {plan.layout.cache_size}, " in warning
+    assert warning.endswith(f"{MANAGED_WORKERS}: false")
 
 
 def suspected(code="1"):

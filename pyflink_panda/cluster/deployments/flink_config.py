@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyflink_panda.cluster.deployments.needs import (
+    AUTOSCALER_SWITCHES,
+    EXCLUDED,
     NETWORK_MEMORY,
     OFF_HEAP,
     PROCESS_MEMORY,
@@ -23,8 +25,11 @@ def edit(documents: list[Any], needs: DeploymentNeeds) -> None:
 
 
 def sizes_in(configuration: dict[str, Any]) -> dict[str, Any]:
-    """The entries that size a task manager, by their whole keys."""
-    places = {key: _place_of(configuration, key) for key in (SLOTS, OFF_HEAP, NETWORK_MEMORY)}
+    """The entries that size a task manager or steer the autoscaler, by their whole keys."""
+    places = {
+        key: _place_of(configuration, key)
+        for key in (SLOTS, OFF_HEAP, NETWORK_MEMORY, EXCLUDED, *AUTOSCALER_SWITCHES)
+    }
     return {key: holder.get(rest) for key, (holder, rest) in places.items()}
 
 

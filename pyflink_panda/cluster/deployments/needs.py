@@ -1,7 +1,8 @@
 """What a plan needs of its deployment, and the entries of Flink's configuration that say so."""
 
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ SLOTS = "taskmanager.numberOfTaskSlots"
 PROCESS_MEMORY = "taskmanager.memory.process.size"
 OFF_HEAP = "taskmanager.memory.task.off-heap.size"
 NETWORK_MEMORY = "taskmanager.memory.network.max"
+EXCLUDED = "job.autoscaler.vertex.exclude.ids"
+AUTOSCALER_SWITCHES = ("job.autoscaler.enabled", "kubernetes.operator.job.autoscaler.enabled")
 PLAN_FOLDER, PLAN_NAME, APPLY = "/opt/panda", "plan.json", "--panda-apply"
 T = TypeVar("T")
 
@@ -21,7 +24,8 @@ T = TypeVar("T")
 class DeploymentNeeds:
     """The `slots` of a saved plan, and the size of its task managers. The plan is `text`, from `path`.
 
-    `settings` are those of its levers that the deployment is to hold.
+    `settings` are those of its levers that the deployment is to hold. The autoscaler must leave the
+    `held_vertices` alone. They are written if the file switches it on, or if the job `is_autoscaled` anyway.
     """
 
     slots: int
@@ -29,6 +33,8 @@ class DeploymentNeeds:
     settings: Mapping[str, str]
     path: Path
     text: str
+    held_vertices: Sequence[str] | None = None
+    is_autoscaled: bool = False
 
     @property
     def task_managers(self) -> int:
@@ -36,7 +42,18 @@ class DeploymentNeeds:
 
     def entries(self, present: Mapping[str, Any]) -> dict[str, str]:
         """The entries for a configuration. Off-heap memory that it has already is never taken away."""
-        return {SLOTS: str(self.size.slots), OFF_HEAP: f"{self._off_heap_mb(present)}m", **self.settings}
+        sizes = {SLOTS: str(self.size.slots), OFF_HEAP: f"{self._off_heap_mb(present)}m"}
+        return sizes | dict(self.settings) | self._for_the_autoscaler(present)
+
+    def _for_the_autoscaler(self, present: Mapping[str, Any]) -> dict[str, str]:
+        if not (
+            self.is_autoscaled or any(str(present.get(x)).lower() == "true" for x in AUTOSCALER_SWITCHES)
+        ):
+            return {}
+        if self.held_vertices is None:
+            raise ValueError("the plan does not say what the autoscaler must leave alone; make it again")
+        excluded = [*re.findall("[0-9a-f]{32}", str(present.get(EXCLUDED))), *self.held_vertices]
+        return {EXCLUDED: ";".join(dict.fromkeys(excluded))} if excluded else {}
 
     def total_memory(self, present: Mapping[str, Any]) -> str:
         return f"{self.size.memory_mb + self._off_heap_mb(present)}m"

@@ -23,7 +23,7 @@ from pyflink_panda.flink.jvm.own_fields import job_parameters_of
 from pyflink_panda.flink.jvm.transformations import Node, Transformations
 from pyflink_panda.flink.runtime.mini_cluster import local_memory
 from pyflink_panda.levers.flush_intervals import BUFFER_TIMEOUT
-from pyflink_panda.levers.table import SETTINGS, settings_from
+from pyflink_panda.levers.table import LEVERS, SETTINGS, settings_from
 from pyflink_panda.levers.workers import MANAGED_WORKERS
 
 MOST_OPERATORS = 600
@@ -101,21 +101,24 @@ def capture(
     sharing = Workers.PER_SLOT if configuration.python_option("USE_MANAGED_MEMORY") else Workers.PER_OPERATOR
     amounts = _configured_amounts(java, live)
     is_embedded = any(operator.is_embedded for operator in operators.values())  # They share a GIL too.
-    keeps_sharing = configuration.has(MANAGED_WORKERS) or configuration.locked_among([MANAGED_WORKERS])
+    own = {*amounts, *filter(configuration.has, [MANAGED_WORKERS])}
+    locked = frozenset(configuration.locked_among(key for lever in LEVERS for key in lever.keys)) - own
     graph = LogicalGraph(
         operators=tuple(operators.values()),
         edges=edges,
         workers=Workers.LOOPBACK if is_embedded or configuration.has(keys.LOOPBACK_ADDRESS) else sharing,
-        process_workers=sharing if keeps_sharing else None,
+        process_workers=sharing if MANAGED_WORKERS in own | locked else None,
         settings=settings_from(amounts),
         slot_limit=int(configuration.get(keys.SLOTS))
         if configuration.has(keys.SLOTS) and configuration.is_local
         else None,
-        configured=frozenset([*amounts, *configuration.locked_among(each.key for each in SETTINGS)]),
+        configured=locked - {MANAGED_WORKERS} | amounts.keys(),
+        locked=locked,
         checkpoints=_checkpoints(java.getCheckpointConfig(), configuration),
         restores=bool(configuration.restore_path),
         batch=_runs_as_a_batch(configuration, as_written),
         pipelined=configuration.get("execution.batch-shuffle-mode").upper() == "ALL_EXCHANGES_PIPELINED",
+        caches_by_megabytes=not version.is_at_least(1, 19),
         adaptive=configuration.is_adaptive,
         script=read_script(configuration.has(keys.LOOPBACK_ADDRESS)) if functions else ScriptFacts(),
     )
@@ -169,8 +172,6 @@ def _decline_unsupported(configuration: Configuration, live: Transformations) ->
         raise Declined(f"PyFlink {version.FLINK_VERSION} is not supported; 1.17 to 1.20 and 2.x are")
     if not live.nodes:
         raise Declined("it has no operators")
-    if configuration.has("pipeline.jobvertex-parallelism-overrides"):
-        raise Declined("pipeline.jobvertex-parallelism-overrides already sets its parallelism")
     if configuration.get("scheduler-mode").lower() == "reactive":
         raise Declined(
             "in reactive mode Flink sets every parallelism itself, and would keep no plan's limits"

@@ -43,6 +43,7 @@ _STATEFUL = {
 _COMMUTING = {"COUNT", "MIN", "MAX", "SUM", "$SUM0", "AVG"}
 _WINDOW_BOUNDS = {"start", "end", "slice_end", "rowtime", "proctime"}
 _SEEDED = r"\bRAND\([^)]|\bRAND_INTEGER\([^,)]*,"  # Each copy would draw the same numbers.
+_MADE_UP = re.compile(r"\$[0-9a-f]+(?=\*)")  # The end of the name of an inline function or table.
 _SECONDS_PER_UNIT = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 _FILE_SINK_PACKAGE = "org.apache.flink.connector.file.table."
 
@@ -69,14 +70,17 @@ def read_table_operator(live: Transformations, node: Node, batch: bool) -> Table
     if node.function_info or not (has_rows or node.operator_class.startswith("org.apache.flink.table.")):
         return None
     text = description_of(node)
-    label, digest = re.split(r"[^\w ]", text)[0], hashlib.sha256(text.encode()).hexdigest()[:16]
+    label = re.split(r"[^\w ]", text)[0]
+    digest, signed_as = (hashlib.sha256(x.encode()).hexdigest()[:16] for x in (_MADE_UP.sub("", text), text))
     label = _CONVERSIONS.get(node.operator_class.rpartition(".")[2], label)
     if not node.inputs or node.is_sink:
         table = re.search(r"table=\[(?:\[[^,\]]*, [^,\]]*, |[^.\]]*\.[^.\]]*\.)([^,\]]+)", text)
         table = table or re.fullmatch(r"KafkaSource-[^.]*\.[^.]*\.(.+)", text)
         kind = Kind.SINK if node.inputs else Kind.SOURCE
         updates = kind is Kind.SOURCE and not batch and _may_update(node, label, row_by_row=False)
-        relation = Relation(digest, updates, upserts=node.is_sink and _may_have_a_key(live, node))
+        relation = Relation(
+            digest, updates, upserts=node.is_sink and _may_have_a_key(live, node), signed_as=signed_as
+        )
         return TableOperator(label, kind, relation, names=(table[1],) if table else ())
 
     keyed = is_keyed(node)
@@ -102,6 +106,7 @@ def read_table_operator(live: Transformations, node: Node, batch: bool) -> Table
         filters="where=[" in text,
         takes_changes=label == "DataStreamToTable" and _may_update(node, label, row_by_row),
         hides_udfs=hides_udfs,
+        signed_as=signed_as,
     )
     names = (
         tuple(dict.fromkeys(name for name in _called_functions(text) if not name.isupper()))

@@ -9,6 +9,7 @@ EXECUTION_MODE = "python.execution-mode"
 # Set by PyFlink for a local job; without it, workers fork.
 LOOPBACK_ADDRESS = "python.loopback-server.address"
 JOB_PARAMETERS = "pipeline.global-job-parameters"
+PARALLELISM_OVERRIDES = "pipeline.jobvertex-parallelism-overrides"
 OLD_BUFFER_TIMEOUT = "execution.buffer-timeout"
 DEBLOATING = "taskmanager.network.memory.buffer-debloat.enabled"
 SLOTS = "taskmanager.numberOfTaskSlots"

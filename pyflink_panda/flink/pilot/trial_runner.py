@@ -50,6 +50,8 @@ class TrialRunner:
             java = java_environment(environment)
             configuration = Configuration.of(java)
             self._configure(configuration, layout)
+            if not java_environment(captured.environment).isChainingEnabled():
+                java.disableOperatorChaining()
             java.setBufferTimeout(round(layout.buffer_timeout_seconds * 1000))  # No duration can say -1.
             at = graph.position(graph.emitter_of(self._source).id)
             loop = self._loop.transformation(java, layout.parallelism[at], layout.groups[at])
@@ -81,13 +83,7 @@ class TrialRunner:
     def _configure(self, configuration: Configuration, layout: Layout) -> None:
         configuration.remove(keys.SLOTS)
         size_the_mini_cluster(configuration, self._captured.graph, layout)
-        settings = {
-            **configuration_for(layout),
-            "pipeline.operator-chaining.enabled": java_environment(
-                self._captured.environment
-            ).isChainingEnabled(),
-        }
-        for key, value in (settings | _SMALL_BUFFERS).items():
+        for key, value in (configuration_for(layout) | _SMALL_BUFFERS).items():
             configuration.set(key, value)
 
 

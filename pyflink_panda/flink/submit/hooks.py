@@ -17,6 +17,7 @@ from pyflink_panda.core.options import Options
 from pyflink_panda.errors import NotSubmitted, OptionError
 from pyflink_panda.flink.capture.changelogs import changelogs_noted
 from pyflink_panda.flink.jvm.configuration import Configuration
+from pyflink_panda.flink.jvm.gateway import free_objects_apart
 from pyflink_panda.flink.jvm.generation import (
     Environment,
     Planned,
@@ -94,6 +95,7 @@ def _wrap(
         original = functools.partial(method, self, *arguments, **keywords)
         if not tuner.is_on():
             return original()
+        free_objects_apart()
         try:
             return hook(
                 tuner, self, inspect.signature(method).bind(self, *arguments, **keywords).arguments, original
