@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -55,23 +56,53 @@ class Standalone:
             (folder / "conf/flink-conf.yaml").write_text("".join(lines))
         self.variables = os.environ | {"FLINK_CONF_DIR": str(folder / "conf"), "ROOT_LOG_LEVEL": "INFO"}
 
-    def start(self, script, *arguments):
-        """Gives the process, and the file that it prints to."""
-        printed = self.folder / f"{script}-{len(list(self.folder.glob('*.printed')))}.printed"
-        command = [HOME / f"bin/{script}.sh", "start-foreground", *map(str, arguments)]
+    def add_to_lib(self, *jars):
+        (lib := self.folder / "lib").mkdir()
+        for jar in (*HOME.glob("lib/*.jar"), *jars):
+            shutil.copy(jar, lib)
+        self.variables["FLINK_LIB_DIR"] = str(lib)
+
+    def start(self, script, *arguments, host=None):
+        """Gives the process, and the file that it prints to. `host` is a network namespace."""
+        entering = ["ip", "netns", "exec", host] if host else []
+        return self._start(script, [*entering, HOME / f"bin/{script}.sh", "start-foreground", *arguments])
+
+    def start_in_a_shell(self, line):
+        """As `start`, for a command line that begins with one of Flink's scripts."""
+        return self._start(
+            line.partition(".sh")[0], ["bash", "-c", f"exec {shlex.quote(str(HOME))}/bin/{line}"]
+        )
+
+    def start_zookeeper(self, port):
+        settings = (
+            f"dataDir={self.folder}/zookeeper\nclientPortAddress=127.0.0.1\nclientPort={port}\ntickTime=1000"
+        )
+        (self.folder / "zoo.cfg").write_text(settings)
+        server = "org.apache.flink.shaded.zookeeper3.org.apache.zookeeper.server.ZooKeeperServerMain"
+        java = ["java", "-Xmx200m", "-Dzookeeper.admin.enableServer=false", "-cp", HOME / "lib/*"]
+        return self._start("zookeeper", [*java, server, self.folder / "zoo.cfg"])
+
+    def _start(self, name, command):
+        printed = self.folder / f"{name}-{len(list(self.folder.glob('*.printed')))}.printed"
         with printed.open("w") as file:
-            process = psutil.Popen(command, env=self.variables, stdout=file, stderr=subprocess.STDOUT)
-        self._stack.callback(_end, process)
-        if script == "taskmanager":
+            process = psutil.Popen(
+                list(map(str, command)),
+                cwd=self.folder,
+                env=self.variables,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+            )
+        self._stack.callback(end, process)
+        if name == "taskmanager":
             self._task_managers.append(process)
         return process, printed
 
     def kill_a_task_manager(self):
-        _end(self._task_managers[0])
+        end(self._task_managers[0])
 
     def kill_the_task_manager_of(self, worker_pid):
         (own,) = set(self._task_managers) & set(psutil.Process(worker_pid).parents())
-        _end(own)
+        end(own)
 
     @contextlib.contextmanager
     def supervised(self):
@@ -113,7 +144,7 @@ class Standalone:
         return [vertex["parallelism"] for vertex in self.get(f"/jobs/{job_id}")["vertices"]]
 
 
-def _end(process):
+def end(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         for each in [process, *process.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):

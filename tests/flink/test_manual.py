@@ -95,11 +95,21 @@ def test_every_other_command_and_each_example_in_the_help_is_understood(tmp_path
     monkeypatch.chdir(tmp_path)
     for folder in ("benchmarks", "examples"):
         shutil.copytree(ROOT / folder, folder)
-    for name in ("job.py", "mine.jsonl", "mine.npz", "plan.json", "deployment.yaml"):
+    Path("conf").mkdir()
+    for name in (
+        "conf/config.yaml",
+        "kafka_scoring.py",
+        "job.py",
+        "mine.jsonl",
+        "mine.npz",
+        "plan.json",
+        "deployment.yaml",
+    ):
         Path(name).touch()
     known = typer.main.get_command(app).commands
     examples = [re.search("Example: (.*)", command.help)[1] for command in known.values()]
-    examples += re.findall(r"^(?:\$ )?(pyflink-panda .*)", "".join(blocks("sh") + blocks("console")), re.M)
+    shown = "".join(blocks("sh") + blocks("console"))
+    examples += re.findall(r"^(?:\$ )?(pyflink-panda .*)", shown.replace("\\\n", ""), re.M)
     for line in examples + [each for each in commands() if each.startswith("pyflink-panda")]:
         _, name, *arguments = shlex.split(line, comments=True)
         assert known[name].make_context(name, arguments).params, line

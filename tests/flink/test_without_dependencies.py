@@ -140,7 +140,7 @@ def test_application_mode_takes_the_package_as_a_file(bare, archive, tmp_path):
 
     interpreters = dict.fromkeys(("python.executable", "python.client.executable"), str(bare))
     with standalone.configured(tmp_path, interpreters) as cluster:
-        cluster.variables["HADOOP_CLASSPATH"] = str(next(standalone.HOME.glob("opt/flink-python-*.jar")))
+        cluster.add_to_lib(*standalone.HOME.glob("opt/flink-python-*.jar"))
         driver = ["--job-classname", "org.apache.flink.client.python.PythonDriver"]
         shipped = ["-pyfs", f"{archive},{job}", "-pym", "pyflink_panda", "job.py"]
         manager, printed = cluster.start(
