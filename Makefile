@@ -1,23 +1,25 @@
-# Needs Python 3.11 or 3.12, make and Java. Everything else is installed into .venv and .venv-1.20.
+# Needs Python 3.11 or 3.12, make and Java. Everything else is installed into folders that begin with .venv.
 
-SUPPORTED = 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))'
-PYTHON ?= $(shell for each in python3.11 python3.12 python3; do $$each -c $(SUPPORTED) 2>/dev/null && echo $$each && break; done)
+# The first of these interpreters that runs.
+first_of = $(shell for each in $(1); do $$each -c '' 2>/dev/null && echo $$each && break; done)
+PYTHON ?= $(call first_of,python3.12 python3.11)
 BIN = .venv/bin
 WITH_SERVERS = PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=tests/flink:examples python
 
-# PyFlink 1.20 has no build for Python 3.12. There, its tests are skipped.
-OLD_FLINK = $(shell $(or $(PYTHON),false) -c 'import sys; print(".venv-1.20/installed" * (sys.version_info < (3, 12)))')
+# The older PyFlinks are tested if their Python is there. 1.17 also needs Java 11, in JAVA_11_HOME.
+ON_1.17 = $(and $(call first_of,python3.10),$(JAVA_11_HOME),JAVA_HOME="$(JAVA_11_HOME)" .venv-1.17/bin/pytest)
+ON_1.20 = $(and $(call first_of,python3.11),.venv-1.20/bin/pytest)
 
 # The tests of one file share fixtures, so they stay in one process.
 PARALLEL = -n 2 --dist loadfile
 
-# What is tested again on PyFlink 1.20: the core by `test`, and the rest by `test-long`.
+# What is tested again on the older PyFlinks: the core on 1.17 by `test`, and all else by `test-long`.
 CORE = capture apply parting pilot native_effects savepoints max_parallelism changelogs threads older_apis
-CONNECTED = submitting sql sql_rules kafka cluster levers fan_out home_threads drawing_samples closing_windows pilot_failures jvm_timing thread_mode mini_batch state_types only_planning other_sources
+CONNECTED = submitting sql sql_rules kafka cluster levers fan_out home_threads drawing_samples closing_windows pilot_failures jvm_timing thread_mode mini_batch state_types only_planning other_sources autoscaler
 
 .PHONY: install demo test test-long test-unit lint differential flinks-examples benchmark peers weights applications evaluation java python
 
-install: .venv/installed $(OLD_FLINK)
+install: .venv/installed $(if $(ON_1.17),.venv-1.17/installed)
 
 demo: java .venv/installed
 	@echo "As written; this takes about two minutes:"
@@ -28,13 +30,15 @@ demo: java .venv/installed
 # Apart from the unit tests: JAX is slow beside the threads of PyFlink's loopback workers.
 test: java install test-unit
 	$(BIN)/pytest $(PARALLEL) tests/flink -m 'not long'
-	$(if $(OLD_FLINK),.venv-1.20/bin/pytest $(PARALLEL) $(CORE:%=tests/flink/test_%.py) -m 'not long')
+	$(if $(ON_1.17),$(ON_1.17) -n 2 tests/unit -m 'not long')
+	$(if $(ON_1.17),$(ON_1.17) $(PARALLEL) $(CORE:%=tests/flink/test_%.py) -m 'not long')
 
-test-long: java install
+test-long: java install $(if $(ON_1.20),.venv-1.20/installed)
 	$(BIN)/pytest -n 2 tests/unit -m long
 	$(BIN)/pytest $(PARALLEL) tests/flink -m long
-	$(if $(OLD_FLINK),.venv-1.20/bin/pytest $(PARALLEL) $(CORE:%=tests/flink/test_%.py) -m long)
-	$(if $(OLD_FLINK),.venv-1.20/bin/pytest $(PARALLEL) $(CONNECTED:%=tests/flink/test_%.py) -m 'not peripheral')
+	$(if $(ON_1.20),$(ON_1.20) $(PARALLEL) $(CORE:%=tests/flink/test_%.py))
+	$(if $(ON_1.20),$(ON_1.20) $(PARALLEL) $(CONNECTED:%=tests/flink/test_%.py) -m 'not peripheral')
+	$(if $(ON_1.17),$(ON_1.17) $(PARALLEL) $(CONNECTED:%=tests/flink/test_%.py) -m 'not long and not peripheral')
 
 test-unit: .venv/installed
 	$(BIN)/pytest -n 2 tests/unit -m 'not long'
@@ -91,7 +95,9 @@ python:
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-2.txt -e '.[test,lint]'
 	touch $@
 
-.venv-1.20/installed: pyproject.toml setup.cfg constraints/flink-1.20.txt | python
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-1.20.txt -e . kafka-python pytest pytest-timeout pytest-xdist
+.venv-1.17/installed: OLD_PYTHON = python3.10
+.venv-1.20/installed: OLD_PYTHON = python3.11
+.venv-%/installed: pyproject.toml setup.cfg constraints/flink-%.txt
+	$(OLD_PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-$*.txt -e '.[core-test]'
 	touch $@

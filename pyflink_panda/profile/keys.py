@@ -29,10 +29,7 @@ def keys_of(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Repor
         keys = replace(keys_from(counts, records), group_counts=own.keys.by_group)
     else:
         return _UNKNOWN_KEYS
-    counted = (
-        replace(own.state, fetches_on_a_miss=0) if own.state and graph.caches_by_megabytes else own.state
-    )
-    return replace(keys, state=_state_use(operator, counted, keys, records) if counted else None)
+    return replace(keys, state=_state_use(operator, own.state, keys, records) if own.state else None)
 
 
 def keys_from(counts: tuple[int, ...], records: float = 0) -> Keys:

@@ -3,17 +3,15 @@
 import json
 import os
 import shutil
-import sys
 from importlib.metadata import distributions
 
 import pytest
-from harness import ROOT, needs, python, run
+from harness import ROOT, needs, run
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from test_scripts import TWO_SLOTS, check_tuned, job_in
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
-only_on_3_11 = pytest.mark.skipif(sys.version_info >= (3, 12), reason="PyFlink 1.x has no build for it")
 
 
 @pytest.fixture
@@ -23,9 +21,11 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def venv(tmp_path, stock_start, monkeypatch):
+def venv(tmp_path, stock_start, monkeypatch, folder):
+    """A new environment, with the Python of the one in `folder`."""
+    needs((ROOT / folder).exists(), "the environments that `make test-long` installs")
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    python("-m", "venv", tmp_path / "venv")
+    run(ROOT / folder / "bin/python", "-m", "venv", tmp_path / "venv")
     return tmp_path / "venv"
 
 
@@ -44,10 +44,9 @@ def needed_by(name, installed):
     return {name}.union(*(needed_by(canonicalize_name(each), installed) for each in names))
 
 
-@pytest.mark.parametrize("folder", [".venv", pytest.param(".venv-1.20", marks=only_on_3_11)])
+@pytest.mark.parametrize("folder", [".venv", ".venv-1.20", ".venv-1.17"])
 def test_pip_changes_nothing_that_pyflink_needs(project, venv, tmp_path, folder):
     """A dry run reads only metadata, so that of PyFlink and what it needs is all that is copied."""
-    needs((ROOT / folder).exists(), "the environments that `make test` installs")
     installed = installed_in(ROOT / folder)
     pyflinks = needed_by("apache-flink", installed) - {"setuptools"}  # A new environment has its own.
     for name in pyflinks:
@@ -63,14 +62,15 @@ def test_pip_changes_nothing_that_pyflink_needs(project, venv, tmp_path, folder)
     assert not added & pyflinks
 
 
-@only_on_3_11
+@pytest.mark.parametrize("folder", [".venv-1.17"])
 def test_what_pip_picks_beside_the_oldest_pyflink_tunes_a_job(project, venv, tmp_path):
-    run(venv / "bin/pip", "install", "--no-compile", "apache-flink==1.19.*")
+    run(venv / "bin/pip", "install", "--no-compile", "apache-flink==1.17.*")
     before = {name: each.version for name, each in installed_in(venv).items()}
     run(venv / "bin/pip", "install", "--no-compile", project)
     assert before.items() <= {name: each.version for name, each in installed_in(venv).items()}.items()
 
     job_in(tmp_path, line="")
     variables = os.environ | {"PATH": os.pathsep.join([str(venv / "bin"), os.environ["PATH"]])}
+    variables["JAVA_HOME"] = os.environ["JAVA_11_HOME"]
     command = (venv / "bin/pyflink-panda", "run", "job.py", "200", *TWO_SLOTS)
     check_tuned(run(*command, cwd=tmp_path, env=variables), tmp_path)

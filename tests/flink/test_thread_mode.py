@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import environment, numbers, planned, planned_threads, python, written
+from harness import environment, from_flink, numbers, planned, planned_threads, python, written
 from layouts import limits_for, ways_in_order
 from pyflink.common import Types
 from sql import rows_in
@@ -25,6 +25,7 @@ def by_key(lines):
     return sorted(map(eval, lines), key=lambda result: result[0])
 
 
+@from_flink(1, 19)  # Before, the pilot takes milliseconds for a new key, which thread mode does not.
 def test_waiting_functions_get_subtasks_and_keep_their_results(tmp_path):
     said = tuned("waiting", "thread", tmp_path)
     widths = planned(tmp_path / "plan.json")

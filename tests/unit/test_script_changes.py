@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -246,6 +247,7 @@ def test_only_a_seed_given_at_the_start_counts_and_only_code_that_can_be_read(ar
     assert ran.stdout.strip() == printed
 
 
+@pytest.mark.skipif(version("apache-flink") < "2", reason="the benchmarks use async functions")
 def test_the_examples_and_benchmarks_change_no_library():
     root = Path(__file__).parents[2]
     scripts = [*root.glob("examples/*.py"), root / "benchmarks/jobs.py", root / "benchmarks/kafka_jobs.py"]

@@ -55,9 +55,7 @@ def test_a_counter_on_many_keys_gets_a_cache_for_all_and_long_bundles():
 
 
 def test_a_pyflink_that_takes_the_size_for_megabytes_keeps_its_cache():
-    plan = plan_for(job(caches_by_megabytes=True))
-    assert plan.layout.cache_size == 1000
-    assert plan.forecast.throughput_as_written > plan_for(job()).forecast.throughput_as_written
+    assert plan_for(job(caches_by_megabytes=True)).layout.cache_size == 1000
 
 
 def test_few_keys_need_no_larger_cache():
