@@ -43,7 +43,8 @@ SLOTS = 8
 _SETTLED = 1.1
 # A large bundle takes its records in at once, and then none while it writes their state back.
 _FOR_LARGE_BUNDLES = (30, 60)
-_BRIEFLY, _BRIEFLY_FOR_LARGE_BUNDLES = (6, 10), (18, 18)
+_BRIEFLY, _BRIEFLY_FOR_LARGE_BUNDLES = (6, 10), (14, 18)
+_BUNDLES_IN_A_RUN, _LONGEST_SECONDS = 3, 60
 
 
 class OfferedLoad(NamedTuple):
@@ -112,16 +113,18 @@ def schedule_for(
         bundle_seconds=layout.bundle_seconds,
         warm_up_seconds=3,
         cores=os.sched_getaffinity(0),
-        saturation_seconds=_saturation_seconds(layout, loads[0]),
+        saturation_seconds=_saturation_seconds(layout, loads[0], _predicted(problem, layout).throughput),
         paced_seconds=max(load.seconds for load in loads),
         quiet_seconds=0.4 + 2 * layout.bundle_seconds,  # Nothing may be left in a bundle.
         drains_first=len(loads) > 1,
     )
 
 
-def _saturation_seconds(layout: Layout, load: OfferedLoad) -> tuple[float, float]:
+def _saturation_seconds(layout: Layout, load: OfferedLoad, predicted: float) -> tuple[float, float]:
     if layout.bundle_size > Layout.bundle_size:
-        return _BRIEFLY_FOR_LARGE_BUNDLES if load.is_brief else _FOR_LARGE_BUNDLES
+        least, most = _BRIEFLY_FOR_LARGE_BUNDLES if load.is_brief else _FOR_LARGE_BUNDLES
+        for_bundles = min(_BUNDLES_IN_A_RUN * layout.bundle_size / predicted, _LONGEST_SECONDS)
+        return max(least, for_bundles), max(most, for_bundles)
     return _BRIEFLY if load.is_brief else (6, 40)
 
 

@@ -30,6 +30,9 @@ def collect(
     ordered: Annotated[
         bool, typer.Option("--ordered", help="Measure shorter queries, in threads and in ordered fan-outs.")
     ] = False,
+    stateful: Annotated[
+        bool, typer.Option("--stateful", help="Measure queries on many keys, with larger caches and bundles.")
+    ] = False,
 ) -> None:
     """Measure random training queries on a local Flink, two minutes each. It can be stopped and resumed.
 
@@ -38,9 +41,9 @@ def collect(
     """
     from jax_model.training.corpus import is_steady
     from pyflink_panda.collect import collector
-    from pyflink_panda.collect.queries import FIRST_ORDERED
+    from pyflink_panda.collect.queries import FIRST_ORDERED, FIRST_STATEFUL
 
-    first += FIRST_ORDERED if ordered else 0
+    first += FIRST_STATEFUL if stateful else FIRST_ORDERED if ordered else 0
     failed = False
     with one_line_errors():
         _check_output("the corpus", corpus, [])

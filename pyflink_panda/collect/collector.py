@@ -18,7 +18,7 @@ from pyflink_panda.collect.queries import FIRST_ORDERED
 from pyflink_panda.errors import last_cause
 
 _BATCH = 8  # Queries that share a JVM, whose compiled code is then that of a long-running job.
-_ORDERED_BATCH = 32
+_SHORT_BATCH = 32
 _REPEATED_ONE_IN, _ON_ONE_CORE_ONE_IN = 10, 3
 _LONGEST_SECONDS = 480
 _COLD_SECONDS, _WARM_SECONDS = 12, 3
@@ -31,17 +31,18 @@ class Task(NamedTuple):
     repeat: int
 
     @property
-    def is_ordered(self) -> bool:
+    def is_short(self) -> bool:
+        """Whether the query is an ordered or a stateful one."""
         return self.query >= FIRST_ORDERED
 
     @property
     def batch(self) -> int:
         """The number of the first query that may share this one's JVM."""
-        return self.query - self.query % (_ORDERED_BATCH if self.is_ordered else _BATCH)
+        return self.query - self.query % (_SHORT_BATCH if self.is_short else _BATCH)
 
     @property
     def is_on_one_core(self) -> bool:
-        return not self.is_ordered and self.query // _BATCH % _ON_ONE_CORE_ONE_IN == 1
+        return not self.is_short and self.query // _BATCH % _ON_ONE_CORE_ONE_IN == 1
 
 
 def missing_tasks(corpus: Path, queries: range) -> list[Task]:

@@ -25,10 +25,11 @@ from pyflink_panda.collect.jobs.query import build_job, key_groups, spread_over
 from pyflink_panda.collect.layouts import random_layout, uniform_layout
 from pyflink_panda.collect.load import ControlBlock, Effort
 from pyflink_panda.collect.ordered import random_spread, spread_layout, spread_scenarios
-from pyflink_panda.collect.queries import FIRST_ORDERED, Query, random_query
+from pyflink_panda.collect.queries import FIRST_ORDERED, FIRST_STATEFUL, Query, random_query
 from pyflink_panda.collect.running import run_under_load, with_event_time, with_results
 from pyflink_panda.collect.scenarios import Scenario, idle_scenario, random_scenarios
 from pyflink_panda.collect.sockets import QueryLines, listener
+from pyflink_panda.collect.stateful import stateful_layout, stateful_scenario
 from pyflink_panda.core.graph import LogicalGraph
 from pyflink_panda.core.options import Options
 from pyflink_panda.flink.capture.job import Captured, capture
@@ -45,6 +46,7 @@ _TIMING_SECONDS = 0.1
 _MOST_BACKLOG = 100_000  # Records: full bundles for six stages of 16 subtasks.
 _MOST_ORDERED_BACKLOG = 6_000  # An ordered query has few subtasks, and a short backlog drains sooner.
 _ORDERED_SATURATION_SECONDS = (4.4, 8)
+_STATEFUL_SATURATION_SECONDS = (14, 22)  # A large bundle takes its records in at once, and then none.
 _PARALLELISMS = {  # By `emulated`.
     False: (1, 2, 2, 2, 3, 4, 4, 6, 8, 12),
     True: (3, 4, 6, 8, 8, 10, 12, 14, 16, 16),
@@ -67,7 +69,10 @@ def measure(
 ) -> Deployment:
     """Pilots, deploys and measures the query with this number. With no `layout`, one is drawn."""
     query, rng, host = random_query(number), random.Random(f"deployment {number}"), local_host()
-    design = _ordered_design(rng, query, number) if number >= FIRST_ORDERED else _design(rng, query, host)
+    if number >= FIRST_STATEFUL:
+        design = _stateful_design(rng, query)
+    else:
+        design = _ordered_design(rng, query, number) if number >= FIRST_ORDERED else _design(rng, query, host)
     scenarios = design.scenarios
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="panda-")))
@@ -141,6 +146,17 @@ def _ordered_design(rng: random.Random, query: Query, number: int) -> _Design:
 
     scenarios = spread_scenarios(rng, query, spread)
     return _Design(scenarios, draw_layout, 1, _MOST_ORDERED_BACKLOG, _ORDERED_SATURATION_SECONDS)
+
+
+def _stateful_design(rng: random.Random, query: Query) -> _Design:
+    def draw_layout(graph: LogicalGraph, workload: Workload, host: Host) -> Layout:
+        return stateful_layout(
+            rng, workload, [uniform_layout(graph, workload, host, x) for x in (1, 2, 2, 3)]
+        )
+
+    return _Design(
+        [stateful_scenario(rng, query)], draw_layout, 1, _MOST_BACKLOG, _STATEFUL_SATURATION_SECONDS
+    )
 
 
 def _step_of(operator_name: str) -> int | None:

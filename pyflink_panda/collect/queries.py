@@ -9,6 +9,7 @@ from jax_model.prediction import Floats
 from jax_model.training.corpus import Family
 
 FIRST_ORDERED = 1_000_000  # Queries from this number on are ordered: they run in threads, or are fanned out.
+FIRST_STATEFUL = 2_000_000  # And from this one on they have many keys, and larger caches and bundles.
 _FAMILIES = {Family.STREAM: 64, Family.SQL: 12, Family.JVM: 10, Family.FILTERS: 7, Family.JOINS: 7}
 _KEYED = ("keyed", "count_window", "time_window", "over")
 
@@ -84,7 +85,10 @@ def random_query(number: int) -> Query:
     rng = random.Random(f"query {number}")
     (family,) = rng.choices(list(_FAMILIES), list(_FAMILIES.values()))
     builder = _QueryBuilder(rng)
-    if number >= FIRST_ORDERED:
+    if number >= FIRST_STATEFUL:
+        family = Family.STREAM
+        builder.stateful()
+    elif number >= FIRST_ORDERED:
         family = Family.SQL if (number - FIRST_ORDERED) % 3 == 2 else Family.STREAM
         builder.ordered(family)
     elif family in (Family.SQL, Family.JVM):
@@ -96,10 +100,13 @@ def random_query(number: int) -> Query:
     fields = [
         rng.choice([rng.randrange(10**6), rng.random(), "x" * text_bytes]) for _ in range(rng.randint(0, 12))
     ]
+    keys = [4, 16, 40] if windowed else [4, 16, 64, 500, 5000]
+    if number >= FIRST_STATEFUL:
+        keys, fields = [50, 200, 500] if windowed else [200, 500, 2000, 5000], fields[:3]
     return Query(
         family=family,
         steps=tuple(builder.steps),
-        keys=rng.choice([4, 16, 40] if windowed else [4, 16, 64, 500, 5000]),
+        keys=rng.choice(keys),
         first_key=rng.randrange(90_000),
         payload=tuple(fields),  # type: ignore[arg-type]
         typed=rng.random() < 0.5,
@@ -154,6 +161,17 @@ class _QueryBuilder:
             tip = self._add("udf", self._any(tip, rng.choice([0, 1]), ["filter"]))
         else:
             tip = self._any(tip, rng.choice([0, 1, 1, 2]), ["map", "map", "filter", "flat_map"])
+        self._add("format", tip)
+
+    def stateful(self) -> None:
+        """Draws a short query around keyed state, or around a window that gets many records of each key."""
+        rng, tip = self._rng, self._add("parse")
+        if rng.random() < 0.35:
+            slide = rng.choice([4000, 10_000])
+            self.steps.append(QueryStep("time_window", (tip,), slide * rng.choice([1, 1, 2]), slide))
+            tip += 1
+        else:
+            tip = self._add("keyed", self._any(tip, rng.choice([0, 0, 1]), ["map", "flat_map"]))
         self._add("format", tip)
 
     def _stateless(self, tip: int, length: int) -> int:
