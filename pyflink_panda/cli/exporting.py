@@ -64,3 +64,8 @@ def export(
         units.counted(needs.size.slots, "slot"),
     )
     SESSION.terminal.say(f"the plan needs {managers} of {slots}")
+    if "pyflink_panda" not in edited.text():
+        SESSION.terminal.say(
+            "the job takes the plan only if its script imports pyflink_panda, "
+            "or is started by -pym pyflink_panda SCRIPT in place of -py SCRIPT"
+        )

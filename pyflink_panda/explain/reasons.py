@@ -69,6 +69,8 @@ def _for_its_cost(
     words = [_in_the_jvm(known) or ("cheap" if cheap else _cost(known.cost))]
     if is_guessed:
         words = ["its cost is only guessed"]
+    elif words == ["cheap"] and operator.function and at == outcome.prediction.bottleneck[1]:
+        words = ["most of its time is Flink's, to hand records to Python and back"]
     elif not cheap and known.basis is Basis.HINTED and operator.hints.cost is None and operator.hints.wait:
         words[0] += f" (with a hinted wait of {units.duration(operator.hints.wait)})"
     elif not cheap and (known.observed or known.basis is not Basis.MEASURED):

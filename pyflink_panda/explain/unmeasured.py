@@ -112,9 +112,7 @@ def _nothing_measured(context: PlanningContext) -> Iterator[str]:
 def _why_the_jvm_was_not_timed(context: PlanningContext) -> str:
     if context.options.pilot == "off":
         return _PILOT_OFF
-    return (
-        f"the JVM is timed only on SQL in streaming mode, with {LEAST_RECORDS:,} records that it can replay"
-    )
+    return f"the JVM is timed only on SQL with {LEAST_RECORDS:,} records that it can replay"
 
 
 def _cause(context: PlanningContext, operator: Operator) -> str:

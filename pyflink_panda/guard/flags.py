@@ -17,7 +17,7 @@ _CONDITIONS = {
 }
 _RISKS = {
     "unordered": "unordered lets records overtake each other",
-    "stateless": "stateless gives each copy of the function its own variables",
+    "stateless": "stateless gives each copy of the function its own variables and subtask index",
     "pilot": "pilot=live repeats the function's effects",
 }
 

@@ -64,5 +64,5 @@ def _told(plan: AppliedPlan, vertex: Vertex, asked: int, layout: Layout) -> str:
         layout,
         parallelism=tuple(asked if at in vertex.stages else x for at, x in enumerate(layout.parallelism)),
     )
-    causes = "; ".join(_objections(plan, refused))
-    return f"warning: {names} runs at {taken}, not at the override's {asked}: {causes}"
+    cause = next(iter(_objections(plan, refused)), "it is tied to another vertex")
+    return f"warning: the vertex of {names} runs at {taken}, not at the override's {asked}: {cause}"

@@ -75,7 +75,7 @@ def strayed_vertices(captured: Captured, plan: AppliedPlan, generated: Generated
     ):
         yield (
             "warning: the job lacks some of the plan's held_vertices, so Flink's autoscaler may not leave "
-            "the right ones alone; make the plan with this default parallelism, and export it again"
+            "the right ones alone; plan with this default and max parallelism, and export again"
         )
 
 

@@ -19,6 +19,7 @@ from jax_model.workload import Kind, Window
 from pyflink_panda import auto_parallelism, hint
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.profile import Basis
+from pyflink_panda.core.sinks import WritesTo
 from pyflink_panda.flink.jvm.gateway import free_objects_apart
 from pyflink_panda.flink.jvm.java import current_thread
 from pyflink_panda.profile.assignments import assignments_for
@@ -230,3 +231,11 @@ def test_a_query_with_an_inline_table_and_function_has_the_same_digest_each_time
         return [operator.relation for operator in graph.operators]
 
     assert relations() == relations()
+
+
+@pytest.mark.parametrize("mode", ["streaming", "batch"])
+def test_a_table_of_files_is_known_to_be_one(tmp_path, mode):
+    tables = sql.table_environment({"execution.runtime-mode": mode})
+    sql.file_table(tables, "kept", "n INT", tmp_path)
+    graph = table_job(tables, "INSERT INTO kept VALUES (1)").graph
+    assert next(op for op in graph.operators if op.sink_class).writes_to is WritesTo.FILES

@@ -26,9 +26,10 @@ from pyflink_panda.collect.collector import Task, missing_tasks
 from pyflink_panda.collect.driver import disagreement
 from pyflink_panda.collect.load import MOST_STEPS, ControlBlock, SyntheticFunction
 from pyflink_panda.collect.ordered import random_spread, spread_layout, spread_scenarios
-from pyflink_panda.collect.queries import FIRST_ORDERED, random_query
+from pyflink_panda.collect.queries import FIRST_ORDERED, FIRST_STATEFUL, random_query
 from pyflink_panda.collect.scenarios import random_scenarios
 from pyflink_panda.collect.sockets import JobSockets, QueryLines
+from pyflink_panda.collect.stateful import stateful_layout
 
 QUERIES = [random_query(number) for number in range(300)]
 STAGES = (
@@ -184,6 +185,18 @@ def test_ordered_queries_vary_both_levers_in_both_apis_whether_held_out_or_not()
         counts |= {count for _, count in layout.threads}
     assert len(kinds) == 8
     assert (min(counts), max(counts)) == (2, 64)
+
+
+def test_stateful_queries_vary_keys_caches_bundles_and_workers():
+    queries = [random_query(number) for number in range(FIRST_STATEFUL, FIRST_STATEFUL + 40)]
+    assert all(query.is_keyed for query in queries)
+    assert {query.in_event_time for query in queries} == {True, False}
+    assert min(x.keys for x in queries) < Layout.cache_size < max(x.keys for x in queries)
+    workload = Workload((Stage(Kind.MAP), Stage(Kind.PROCESS, keys=Keys(100))), (Link(0, 1),))
+    uniform = [Layout((2, 2), ("", ""))]
+    layouts = [stateful_layout(random.Random(seed), workload, uniform) for seed in range(40)]
+    assert {layout.parallelism for layout in layouts} == {(1, 2), (2, 2)}
+    assert len({(x.workers, x.bundle_size, x.cache_size) for x in layouts}) == 8
 
 
 def test_ordered_queries_are_measured_once_and_on_all_cores(tmp_path):

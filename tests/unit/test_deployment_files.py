@@ -195,6 +195,13 @@ def test_the_vertices_to_leave_alone_join_those_that_an_autoscaled_deployment_ha
     assert deployment["spec"]["flinkConfiguration"][key] == ";".join(each * 32 for each in "cab")
 
 
+@pytest.mark.parametrize(("own", "is_told"), [(["--file", "own.yaml"], True), ([], False)])
+def test_export_says_if_the_script_itself_must_import_the_package(own, is_told):
+    plan_for(DEPLOYMENT)
+    ran = CliRunner().invoke(app, ["export", "plan.json", "--to", "flinkdeployment", *own])
+    assert ("only if its script imports pyflink_panda" in ran.output) is is_told
+
+
 def test_replicas_that_decide_the_default_parallelism_are_not_changed():
     plan_for(DEPLOYMENT)
     cluster_in(DEPLOYMENT.replace("  taskManager:\n", "  taskManager:\n    replicas: 2\n"))

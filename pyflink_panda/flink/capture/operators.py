@@ -115,6 +115,11 @@ def _sink_class(node: Node) -> str:
     """The name by which `core.sinks` tells what the sink writes to."""
     if not node.is_sink:
         return "FileSink"  # The SQL file system connector writes with operators of its own.
+    if node.user_function == "OutputFormatSinkFunction":  # And in batch mode, with an output format.
+        is_a_file = (
+            class_name(get_field(node.operator, "userFunction").getFormat()) == "FileSystemOutputFormat"
+        )
+        return "FileSink" if is_a_file else node.user_function
     if node.type != "SinkTransformation":
         return node.user_function
     name = class_name(sink := node.java.getSink())
