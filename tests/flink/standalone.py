@@ -168,7 +168,7 @@ def session_cluster(folder, task_managers, settings=None):
 
         def all_registered():
             assert manager.poll() is None, printed.read_text()[-4000:]
-            return printed.read_text().count("Registering task executor") >= task_managers
+            return printed.read_text().count("Registering TaskManager with") >= task_managers
 
         wait_until(all_registered)
         yield cluster
