@@ -21,10 +21,10 @@ from pyflink_panda.flink.jvm.version import is_at_least
 HOME = Path(pyflink.__file__).parent
 
 
-def _opened_modules():
-    """What Flink needs on Java 17. Its older releases are tested on Java 11."""
+def _java_options():
+    """What Flink needs on Java 17. Without any option, an older release would add a second collector."""
     if not is_at_least(1, 19):
-        return {}
+        return {"env.java.opts.all": "-XX:+UseSerialGC"}
     return {"env.java.opts.all": YAML().load(HOME / "conf/config.yaml")["env"]["java"]["opts"]["all"]}
 
 
@@ -33,7 +33,7 @@ class Standalone:
         self.folder, self._stack, self._task_managers = folder, stack, []
         rpc, self.port = free_ports(2)
         self.settings = {
-            **_opened_modules(),
+            **_java_options(),
             **dict.fromkeys(["jobmanager.bind-host", "jobmanager.rpc.address"], "127.0.0.1"),
             **dict.fromkeys(["taskmanager.bind-host", "taskmanager.host"], "127.0.0.1"),
             **dict.fromkeys(["rest.bind-address", "rest.address"], "127.0.0.1"),
