@@ -145,7 +145,7 @@ def _probed_payloads(captured: Captured, node: Node, assignment: Assignment, add
         with contextlib.suppress(TypeError):  # PyFlink cannot express every type.
             output_type = _from_java_type(node.java.getOutputType())
     operator = captured.graph[assignment.operator_id]
-    floats = float_fields(captured, operator) if operator.keyed else ()
+    floats = float_fields(captured, operator) if operator.keyed and not assignment.in_a_trial else ()
     records = FlinkRecords(output_type, function.kind is Kind.KEY_BY, floats)
     return [
         probed(
