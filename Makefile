@@ -91,13 +91,13 @@ python:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or 3.12 is needed. Install one, or pass PYTHON=its-path." >&2; exit 1; }
 
 .venv/installed: pyproject.toml setup.cfg constraints/flink-2.txt | python
-	$(PYTHON) -m venv $(@D)
+	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-2.txt -e '.[test,lint]'
 	touch $@
 
 .venv-1.17/installed: OLD_PYTHON = python3.10
 .venv-1.20/installed: OLD_PYTHON = python3.11
 .venv-%/installed: pyproject.toml setup.cfg constraints/flink-%.txt
-	$(OLD_PYTHON) -m venv $(@D)
+	$(OLD_PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -c constraints/flink-$*.txt -e '.[core-test]'
 	touch $@

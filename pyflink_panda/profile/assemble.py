@@ -13,7 +13,7 @@ from pyflink_panda.core.profile import Basis, KeyedState, OperatorProfile, Overh
 from pyflink_panda.core.traits import OTHER_ROWS
 from pyflink_panda.profile.assignments import unreachable_reason
 from pyflink_panda.profile.estimate import estimate
-from pyflink_panda.profile.jvm_costs import JvmCost, share_timed
+from pyflink_panda.profile.jvm_costs import JvmCost, uncertainty_of
 from pyflink_panda.profile.keys import keys_of
 from pyflink_panda.worker.report import MeasuredCosts, Report, StateCounts, StopCause
 
@@ -54,7 +54,7 @@ def assemble(
         elif operator.function:
             found = replace(found, unmeasured_because=obstacle)
         if timed := (jvm_costs or {}).get(operator.id):
-            found = _timed_in_the_jvm(found, timed, share_timed(graph, operator, jvm_costs or {}))
+            found = _timed_in_the_jvm(found, timed, uncertainty_of(graph, operator, jvm_costs or {}))
         if operator.keyed:
             found = replace(found, keys=keys_of(graph, operator, reports))
         if report and report.state and found.keys and not obstacle:
@@ -153,7 +153,7 @@ def _in_the_jobs_batches(costs: MeasuredCosts, written: Layout) -> tuple[Cost, f
     return cost * (1 + more_calls * batch_seconds / cost.wall_seconds), batch_seconds
 
 
-def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, share: float) -> OperatorProfile:
+def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, within: float) -> OperatorProfile:
     """The profile with the timing's cost. Its selectivity counts too, unless no window had closed yet."""
     return replace(
         counted,
@@ -162,7 +162,7 @@ def _timed_in_the_jvm(counted: OperatorProfile, timed: JvmCost, share: float) ->
         selectivity={MAIN_OUTPUT: timed.selectivity} if timed.selectivity else counted.selectivity,
         records=timed.records,
         event_rate=0.0,
-        overheads=Overheads(growth=timed.growth, timed_within=timed.within(share)),
+        overheads=Overheads(growth=timed.growth, timed_within=within),
     )
 
 

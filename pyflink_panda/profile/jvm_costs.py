@@ -20,6 +20,7 @@ _MOST_BACKGROUND_SHARE = 1.0
 _COMPILING_SECONDS_IF_WARM = 0.3
 _WITHIN, _FOR_EACH_DOUBLING, _MOST_WIDENING = 1.25, 1.1, 4.0
 _SHARE_OF_AN_ENDLESS_INPUT = 0.1
+_WITHIN_IN_BATCH_MODE = 2.0
 _DEAR_UDF_SECONDS = 0.3e-3
 _MOST_PAIRS_OF_REPLAYED_ROWS = 2  # For each row into a join. More may come of joining on repeated results.
 _STATEFUL = (Kind.PROCESS, Kind.WINDOW, Kind.CO_PROCESS)
@@ -124,7 +125,8 @@ def costs_from(graph: LogicalGraph, readings: Sequence[JvmReading]) -> dict[str,
     for operator in graph.operators:
         if seen := [each.operators[operator.id] for each in readings if operator.id in each.operators]:
             chains.setdefault(frozenset(x for each in seen for x in each.thread_seconds), []).append(operator)
-    background, costs = _background_share(readings[len(readings) // 2 :]), {}
+    # A batch job runs one chain at a time, and leaves another core to the JVM's own work.
+    background, costs = 0 if graph.batch else _background_share(readings[len(readings) // 2 :]), {}
     for head, *rest in chains.values():
         busy = [each for each in readings if all(op.id in each.operators for op in (head, *rest))]
         of_the_head = [each.operators[head.id] for each in busy]
@@ -181,6 +183,12 @@ def with_misses_told_apart(
     return told
 
 
+def uncertainty_of(graph: LogicalGraph, operator: Operator, costs: Mapping[str, JvmCost]) -> float:
+    """The factor by which the operator's cost may be off. A batch job's last steps run only once, cold."""
+    within = costs[operator.id].within(share_timed(graph, operator, costs))
+    return max(within, _WITHIN_IN_BATCH_MODE) if graph.batch else within
+
+
 def share_timed(graph: LogicalGraph, operator: Operator, costs: Mapping[str, JvmCost]) -> float:
     """The share of the records that fill the operator's state which the timing saw. 1 if it has no state."""
     sources = [op for op in graph.upstream_of(operator.id) if op.source and op.id in costs]
@@ -217,13 +225,22 @@ def _costs_by_period(head: Operator, readings: Sequence[OperatorReading]) -> lis
 
 
 def _cost_of_all(head: Operator, readings: Sequence[OperatorReading]) -> list[Cost]:
-    """A record's cost from the chain's first record to its end, as the one period of a batch job."""
-    if not readings or (records := readings[-1].records_of(head)) < _LEAST_RECORDS_IN_A_PERIOD:
+    """A record's cost in a batch job, as one period: the least while records came, and its share of the rest.
+
+    A chain that got its records too fast for periods is charged with all its time since the first.
+    """
+    running = [each for each in readings if each.thread_seconds]
+    if not running or (records := readings[-1].records_of(head)) < _LEAST_RECORDS_IN_A_PERIOD:
         return []
-    starting = [each for each in readings if not each.records_of(head)] or [OperatorReading(0, 0, {})]
-    latest = {thread: seconds for each in readings for thread, seconds in each.thread_seconds.items()}
-    spent = _spent(starting[-1], readings[-1]._replace(thread_seconds=latest)).values()
-    return [Cost(max(spent) / records, sum(spent) / records)] if any(spent) else []
+    periods = _costs_by_period(head, running)
+    if periods:
+        since = next(each for each in running if each.records_of(head) == running[-1].records_of(head))
+    else:
+        since = [OperatorReading(0, 0, {}), *(each for each in running if not each.records_of(head))][-1]
+    spent = _spent(since, running[-1]).values()
+    reading = min(periods, key=lambda each: each.cpu_seconds, default=Cost())
+    cost = reading + Cost(max(spent) / records, sum(spent) / records)
+    return [cost] if cost.cpu_seconds else []
 
 
 def _spent(earlier: OperatorReading, later: OperatorReading) -> dict[str, float]:

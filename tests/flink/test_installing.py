@@ -52,7 +52,8 @@ def test_pip_changes_nothing_that_pyflink_needs(project, venv, tmp_path, folder)
     for name in pyflinks:
         metadata = packages_in(venv) / f"{name.replace('-', '_')}-{installed[name].version}.dist-info"
         metadata.mkdir()
-        (metadata / "METADATA").write_text(installed[name].read_text("METADATA"))
+        text = installed[name].read_text("METADATA") or installed[name].read_text("PKG-INFO")
+        (metadata / "METADATA").write_text(text)
 
     run(venv / "bin/pip", "install", "--dry-run", "--report", tmp_path / "report.json", project)
 
