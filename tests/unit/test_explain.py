@@ -147,7 +147,7 @@ def test_all_limits_that_hold_the_job_back_are_named_and_their_flags_give_the_ga
             "  enrich: needs its input in order",
             "  enrich: keeps the order into count",
             "  This can change the job's results: stateless gives each copy of the function its own "
-            "variables; unordered lets records overtake each other.",
+            "variables and subtask index; unordered lets records overtake each other.",
             "  If its results do not depend on them: "
             "--panda-hint enrich.stateless=true --panda-hint count.unordered=true",
         ),

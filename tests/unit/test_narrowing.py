@@ -26,7 +26,8 @@ def row_of(name, known):
 @pytest.mark.parametrize("goal", [{}, {"rate": 10}, {"rate": 10, "latency": 5}])
 def test_a_function_that_was_cheap_on_the_first_records_stays(goal):
     row = row_of("a", context(job(function("a")), **goal))
-    assert (row.after, row.reason) == (8, "cheap; not narrowed: the cost of a is from a sample")
+    cheap_bottleneck = "most of its time is Flink's, to hand records to Python and back"
+    assert (row.after, row.reason) == (8, f"{cheap_bottleneck}; not narrowed: the cost of a is from a sample")
 
 
 def test_a_guess_is_no_better_than_a_sample():
