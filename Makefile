@@ -14,6 +14,7 @@ ON_1.20 = $(and $(call first_of,python3.11),.venv-1.20/bin/pytest)
 PARALLEL = -n 2 --dist loadfile
 
 # What is tested again on the older PyFlinks: the core on 1.17 by `test`, and all else by `test-long`.
+BY_PYTHON = functions function_effects effects rows samples ambient_settings thread_hazards rare_state planner
 CORE = capture apply parting pilot native_effects savepoints max_parallelism changelogs threads older_apis
 CONNECTED = submitting sql sql_rules kafka cluster levers fan_out home_threads drawing_samples closing_windows pilot_failures jvm_timing thread_mode mini_batch state_types only_planning other_sources autoscaler
 
@@ -30,7 +31,7 @@ demo: java .venv/installed
 # Apart from the unit tests: JAX is slow beside the threads of PyFlink's loopback workers.
 test: java install test-unit
 	$(BIN)/pytest $(PARALLEL) tests/flink -m 'not long'
-	$(if $(ON_1.17),$(ON_1.17) -n 2 tests/unit -m 'not long')
+	$(if $(ON_1.17),$(ON_1.17) -n 2 $(BY_PYTHON:%=tests/unit/test_%.py) -m 'not long')
 	$(if $(ON_1.17),$(ON_1.17) $(PARALLEL) $(CORE:%=tests/flink/test_%.py) -m 'not long')
 
 test-long: java install $(if $(ON_1.20),.venv-1.20/installed)
@@ -38,6 +39,7 @@ test-long: java install $(if $(ON_1.20),.venv-1.20/installed)
 	$(BIN)/pytest $(PARALLEL) tests/flink -m long
 	$(if $(ON_1.20),$(ON_1.20) $(PARALLEL) $(CORE:%=tests/flink/test_%.py))
 	$(if $(ON_1.20),$(ON_1.20) $(PARALLEL) $(CONNECTED:%=tests/flink/test_%.py) -m 'not peripheral')
+	$(if $(ON_1.17),$(ON_1.17) -n 2 tests/unit -m 'not long')
 	$(if $(ON_1.17),$(ON_1.17) $(PARALLEL) $(CONNECTED:%=tests/flink/test_%.py) -m 'not long and not peripheral')
 
 test-unit: .venv/installed
