@@ -37,7 +37,7 @@ def held_vertices(
         ]
         splits = [len(graph.operators[at].splits) for at in stages if graph.operators[at].splits]
         ends = {1, min([*caps, *splits], default=1)} - {layout.parallelism[at] for at in stages}
-        rescaled = [_with(layout, dict.fromkeys(stages, end)) for end in ends]
+        rescaled = [with_subtasks(layout, stages, end) for end in ends]
         return not (stages and ends) or any(
             breaks(graph, each, limit)
             for each in rescaled
@@ -63,9 +63,7 @@ def with_overrides(
         stages, planned = [at for each in tied for at in each.stages], layout.parallelism[tied[0].stages[0]]
         wanted = max((asked[each] for each in tied if asked[each] != planned), default=planned)
         towards_the_plan = range(wanted, planned, -1 if wanted > planned else 1)
-        layout = next(
-            filter(is_safe, (_with(layout, dict.fromkeys(stages, x)) for x in towards_the_plan)), layout
-        )
+        layout = next(filter(is_safe, (with_subtasks(layout, stages, x) for x in towards_the_plan)), layout)
     return layout
 
 
@@ -85,7 +83,6 @@ def _tied(
     yield from {id(each): each for each in together.values()}.values()
 
 
-def _with(layout: Layout, parallelism: Mapping[int, int]) -> Layout:
-    return replace(
-        layout, parallelism=tuple(parallelism.get(at, x) for at, x in enumerate(layout.parallelism))
-    )
+def with_subtasks(layout: Layout, stages: Sequence[int], subtasks: int) -> Layout:
+    parallelism = (subtasks if at in stages else own for at, own in enumerate(layout.parallelism))
+    return replace(layout, parallelism=tuple(parallelism))

@@ -6,7 +6,7 @@ from jax_model.workload import Layout
 from pyflink_panda.flink.apply.layout import applied
 from pyflink_panda.flink.apply.vertices import overrides_in, vertices_of
 from pyflink_panda.flink.capture.job import Captured
-from pyflink_panda.guard.autoscaler import Vertex, with_overrides
+from pyflink_panda.guard.autoscaler import Vertex, with_overrides, with_subtasks
 from pyflink_panda.planfile.checking import AppliedPlan, objections_to
 
 
@@ -28,9 +28,8 @@ def rescaled(captured: Captured, plan: AppliedPlan) -> AppliedPlan:
         return not _objections(plan, layout)
 
     layout = with_overrides(graph, planned, plan.limits, asked, is_safe)
-    for head in (
-        each.stages[0] for each in vertices
-    ):  # Chains that merged could never be scaled apart again.
+    # Chains that merged could never be scaled apart again.
+    for head in (each.stages[0] for each in vertices):
         apart = replace(layout, new_chains=(*layout.new_chains, head))
         if _would_join_its_input(plan, layout, head) and is_safe(apart):
             layout = apart
@@ -60,9 +59,6 @@ def _told(plan: AppliedPlan, vertex: Vertex, asked: int, layout: Layout) -> str:
     planned, taken = plan.layout.parallelism[first], layout.parallelism[first]
     if asked in (planned, taken):
         return f"by an override, {names} {planned} -> {taken}" if taken != planned else ""
-    refused = replace(
-        layout,
-        parallelism=tuple(asked if at in vertex.stages else x for at, x in enumerate(layout.parallelism)),
-    )
+    refused = with_subtasks(layout, vertex.stages, asked)
     cause = next(iter(_objections(plan, refused)), "it is tied to another vertex")
     return f"warning: the vertex of {names} runs at {taken}, not at the override's {asked}: {cause}"

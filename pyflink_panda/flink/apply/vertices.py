@@ -42,9 +42,10 @@ def overrides_in(configuration: Configuration) -> dict[str, int]:
 @contextmanager
 def overrides_disarmed(captured: Captured, generated: Generated) -> Iterator[None]:
     """Makes each override name the parallelism that its vertex has. The job's own beat the cluster's."""
-    configuration, ids = captured.configuration, operator_ids(generated)
-    deployed = {ids[name].hex(): node.getParallelism() for name, node in generated.named.items()}
+    configuration = captured.configuration
     given = overrides_in(configuration)
+    ids = operator_ids(generated) if given else {}
+    deployed = {each.hex(): generated.named[name].getParallelism() for name, each in ids.items()}
     if (kept := {vertex: deployed.get(vertex, asked) for vertex, asked in given.items()}) == given:
         yield
         return
