@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import peers
-from applications import APPLICATIONS
+from applications import UNSEALED
 from applications.application import Application
 from jax_model.analytical.model import AnalyticalModel
 from jax_model.workload import Layout
@@ -66,6 +66,7 @@ def measured(
         unsteadiness=rounded(seen.saturated.unsteadiness),
         speed=rounded(seen.saturated.usage.speed),
         is_async=contender.is_async,
+        idle_share=rounded(1 - seen.saturated.usage.busy_cores / _CORES),
     )
     print(run, flush=True)
     return run
@@ -75,25 +76,23 @@ def search(application: Application, problem: Problem) -> list[PeerRun]:
     """Measures the peers that search, PANDA's plan, and the layouts next to that."""
     plan, runs = planned(problem).layout, dict[Contender, PeerRun]()
 
-    def throughput(peer: str, layout: Layout, is_async: bool = False) -> float:
+    def run_for(peer: str, layout: Layout, is_async: bool = False) -> PeerRun:
         contender = Contender(layout, is_async)
         run = runs.get(contender) or measured(application, contender, SEARCH, ())
         runs[contender] = replace(run, peers=tuple(dict.fromkeys([*run.peers, peer])))
-        return run.throughput
+        return run
 
-    best = peers.climb(
-        peers.uniform_candidates(problem, plan), _CORES, functools.partial(throughput, UNIFORM)
-    )
+    best = peers.climb(peers.uniform_candidates(problem, plan), _CORES, functools.partial(run_for, UNIFORM))
     if any(stage.python for stage in problem.workload.stages):
         for peer, layouts in ((EXPERT, peers.expert_candidates), (SETTINGS, peers.expert_settings)):
-            peers.climb(layouts(problem, plan), best, functools.partial(throughput, peer))
+            peers.climb(layouts(problem, plan), best, functools.partial(run_for, peer))
     if application.can_be_async:
         with piloted(application.rewritten()) as job:
             rewritten = peers.expert_settings(job.problem(), plan)
-        peers.climb(rewritten, 1, functools.partial(throughput, SETTINGS, is_async=True))
-    throughput(PANDA, plan)
+        peers.climb(rewritten, 1, functools.partial(run_for, SETTINGS, is_async=True))
+    run_for(PANDA, plan)
     for layout in peers.around(problem, plan):
-        throughput(BEST, layout)
+        run_for(BEST, layout)
     return list(runs.values())
 
 
@@ -140,8 +139,8 @@ def main() -> None:
     )
     given = parser.parse_args()
     rounds = [SEARCH] if given.search_only else range(SEARCH, given.repeats + 1) if given.repeats else ()
-    if given.search_only:  # Nothing may be learnt from a sealed application.
-        given.only = given.only or [name for name, each in APPLICATIONS.items() if not each.sealed]
+    if given.search_only:
+        given.only = given.only or UNSEALED
     runs = measure_missing(given, PeerRun, rounds, round_of)
     print(*(search_table(runs) if given.search_only else tables(runs)), sep="\n")
     if given.chart:

@@ -6,14 +6,14 @@ from pathlib import Path
 from pyflink_panda.collect.load import ControlBlock
 
 # What PyFlink calls for each record: of a function or of a window's assigner, and of a UDF.
-_PER_RECORD = ("process_element", "process_element1", "process_element2", "assign_windows")
+_PER_RECORD = ("process_element", "process_element1", "process_element2", "async_invoke", "assign_windows")
 _OF_A_UDF = ("eval", "func")
 
 
 def counted(payload: bytes, control: Path, stage: int) -> object:
     """Unpickles a function, and wraps its per-record methods in counters."""
     function = pickle.loads(payload)
-    holder = getattr(function, "assigner", function)
+    holder = getattr(function, "assigner", getattr(function, "async_function", function))
     for name in (name for name in _PER_RECORD + _OF_A_UDF if hasattr(holder, name)):
         setattr(
             holder,

@@ -62,6 +62,23 @@ def tables(runs: list[GoalRun]) -> Iterator[str]:
             yield as_a_table(headings, [*rows, ["All", *claims(rounds), *[""] * 6]])
 
 
+def claims_table(runs: list[GoalRun]) -> Iterator[str]:
+    """Each goal that PANDA claimed, beside what its first deployment did."""
+    claimed = [run for run in runs if run.claimed]
+    rows = [
+        [
+            run.application,
+            f"{run.rate:,.0f}",
+            f"{run.throughput:,.0f}",
+            *([f"{run.latency} s", _timed(run)] if run.latency else ["", ""]),
+            "yes" if run.meets(run) else "no",
+        ]
+        for run in claimed
+    ]
+    rows.append(["All", *[""] * 4, f"{sum(run.meets(run) for run in claimed)} of {len(claimed)}"])
+    yield as_a_table(["Claims", "Rate", "Sustained", "Latency", "Measured", "Met"], rows)
+
+
 def claims(rounds: list[list[GoalRun]]) -> list[str]:
     """Counts PANDA's claims: those met, and those made of the goals in reach, and of the goals with room.
 

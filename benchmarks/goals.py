@@ -8,8 +8,9 @@ import functools
 
 import autoscaling
 import peers
+from applications import UNSEALED
 from applications.application import Application
-from goal_results import AUTOSCALER, CEILING, GoalRun, tables
+from goal_results import AUTOSCALER, CEILING, GoalRun, claims_table, tables
 from jax_model.workload import Layout
 from measuring import OfferedLoad, empty_cache, piloted, planned, throughput_of
 from peer_results import EXPERT, PANDA
@@ -20,12 +21,14 @@ LOW, HIGH, TOO_HIGH = 0.3, 0.6, 1.2
 GOALS = ((LOW, None), (HIGH, None), (TOO_HIGH, None), (LOW, 1.0), (LOW, 0.3))  # Each latency is in seconds.
 
 
-def round_of(application: Application, repeat: int, _earlier: list[GoalRun]) -> list[GoalRun]:
+def round_of(
+    application: Application, repeat: int, _earlier: list[GoalRun], claims_only: bool
+) -> list[GoalRun]:
     runs = []
 
     def measure(layout: Layout, rate: float) -> DriverResult:
         with piloted(application) as job:
-            return job.measure(layout, [OfferedLoad(rate=rate)])[1][0]
+            return job.measure(layout, [OfferedLoad(rate=rate, is_brief=claims_only)])[1][0]
 
     def note(
         peer: str, layout: Layout, seen: DriverResult, rate: float, latency=None, claimed=False, **more
@@ -61,8 +64,12 @@ def round_of(application: Application, repeat: int, _earlier: list[GoalRun]) -> 
         for share, latency in GOALS:
             rate = rounded(share * ceiling)
             outcome = planned(problem_for(rate, latency))
-            seen = measured(outcome.layout, rate if share == LOW else 0)
-            note(PANDA, outcome.layout, seen, rate, latency, outcome.goal_met)
+            if outcome.goal_met or not claims_only:
+                is_timed = latency if claims_only else share == LOW
+                seen = measured(outcome.layout, rate if is_timed else 0)
+                note(PANDA, outcome.layout, seen, rate, latency, outcome.goal_met)
+        if claims_only:
+            return runs
         for layout in dict.fromkeys(peers.expert_candidates(problem_for(), outcome.layout)):
             if note(EXPERT, layout, measured(layout, low), low, GOALS[-1][1]).has_room_for(low):
                 break
@@ -72,8 +79,14 @@ def round_of(application: Application, repeat: int, _earlier: list[GoalRun]) -> 
 
 
 def main() -> None:
-    given = parser_for(__doc__, repeats=1).parse_args()
-    print(*tables(measure_missing(given, GoalRun, range(given.repeats), round_of)), sep="\n")
+    parser = parser_for(__doc__, repeats=1)
+    parser.add_argument("--claims-only", action="store_true", help="one round to learn from, with no peer")
+    given = parser.parse_args()
+    if given.claims_only:
+        given.only = given.only or UNSEALED
+    one_round = functools.partial(round_of, claims_only=given.claims_only)
+    runs = measure_missing(given, GoalRun, range(given.repeats), one_round)
+    print(*(claims_table(runs) if given.claims_only else tables(runs)), sep="\n")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ _SMALL = 1.1
 class PeerRun:
     """One line of `peers.jsonl`. `peers` chose the layout, which has so many Python `workers`.
 
-    A run that `is_async` is of the application with its lookup rewritten.
+    A run that `is_async` is of the application with its lookup rewritten. `idle_share` is that of the cores.
     """
 
     format: Literal[1]
@@ -37,6 +37,7 @@ class PeerRun:
     unsteadiness: float
     speed: float
     is_async: bool = False
+    idle_share: float | None = None
 
 
 def repetitions_of(runs: list[PeerRun]) -> dict[str, list[PeerRun]]:
@@ -96,12 +97,14 @@ def tables(runs: list[PeerRun]) -> Iterator[str]:
 
 def search_table(runs: list[PeerRun]) -> Iterator[str]:
     """PANDA against the fastest that each peer found in the search. These are single runs, to learn from."""
-    searching, rows = (UNIFORM, EXPERT, SETTINGS, BEST), []
+    searching, rows, by_application = (UNIFORM, EXPERT, SETTINGS, BEST), [], []
     for name in dict.fromkeys(run.application for run in runs):
         found = [run for run in runs if (run.application, run.repeat) == (name, SEARCH)]
         for ours in (run.throughput for run in found if PANDA in run.peers):
-            fastest = (max(x.throughput for x in runs_of(found, peer)) for peer in searching)
-            rows.append([name, f"{ours:,.0f}", *(f"{ours / theirs:.2f}" for theirs in fastest)])
+            by_application.append([ours / max(x.throughput for x in runs_of(found, y)) for y in searching])
+            rows.append([name, f"{ours:,.0f}", *(f"{ratio:.2f}" for ratio in by_application[-1])])
+    means = map(statistics.geometric_mean, zip(*by_application, strict=True))
+    rows.append(["Geometric mean", "", *(f"{mean:.2f}" for mean in means)])
     yield as_a_table(["Single runs", "records/s", *searching], rows)
 
 

@@ -8,11 +8,13 @@ from dataclasses import replace
 from jax_model.analytical.model import AnalyticalModel
 from jax_model.skew import KEY_GROUPS
 from jax_model.workload import Layout, Workers
+from peer_results import PeerRun
 from pyflink_panda.core.problem import Problem
 from pyflink_panda.live.observation import Observation
 
 _PARALLELISMS = (1, 2, 4, 8)
 _TELLING_STEP = 1.5
+_LEAST_IDLE_SHARE = 0.08  # Of the cores, for more subtasks to be worth a run.
 _EXPERTS_BUNDLE_SECONDS = 0.02
 _BOUNDARY = 0.3  # Flink's autoscaler leaves a job alone while its utilization is so near to the target.
 
@@ -56,21 +58,23 @@ def _uniform(problem: Problem, layout: Layout, plan: Layout) -> list[Layout]:
     return [problem.uniform(layout, subtasks) for subtasks in fitting if subtasks in offered]
 
 
-def climb(layouts: Sequence[Layout], start: int, throughput: Callable[[Layout], float]) -> int:
+def climb(layouts: Sequence[Layout], start: int, run_of: Callable[[Layout], PeerRun]) -> int:
     """Measures uniform layouts from the parallelism `start`: upward while that pays, and else downward.
 
     Gives the fastest one's parallelism. Beside PANDA's own parallelism, a step may be too small to tell, so
-    the climb ends only when a step of a half or more has brought nothing.
+    the climb ends only when a step of a half or more has brought nothing, or when the cores are full.
     """
     by_parallelism = {max(layout.parallelism): layout for layout in layouts}
     first = best = min(by_parallelism, key=lambda subtasks: abs(subtasks - start))
-    measured = functools.cache(lambda subtasks: throughput(by_parallelism[subtasks]))
+    measured = functools.cache(lambda subtasks: run_of(by_parallelism[subtasks]))
     for way in (
         sorted(x for x in by_parallelism if x > first),
         sorted(x for x in by_parallelism if x < first)[::-1],
     ):
         for subtasks in way if best == first else ():
-            if measured(best) < measured(subtasks):
+            if subtasks > best and measured(best).idle_share < _LEAST_IDLE_SHARE:
+                break
+            if measured(best).throughput < measured(subtasks).throughput:
                 best = subtasks
             elif max(subtasks / best, best / subtasks) >= _TELLING_STEP:
                 break

@@ -35,3 +35,4 @@ APPLICATIONS = {
     )
     for application in module.APPLICATIONS
 }
+UNSEALED = [name for name, each in APPLICATIONS.items() if not each.sealed]  # Only these may be learnt from.

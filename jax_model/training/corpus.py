@@ -43,6 +43,10 @@ class Usage:
     driver_cores: float
     foreign_cores: float
 
+    @property
+    def busy_cores(self) -> float:
+        return self.jvm_cores + self.python_cores + self.driver_cores + self.foreign_cores
+
 
 @dataclass(frozen=True)
 class LatencyMeasurement:

@@ -34,18 +34,22 @@ def test_a_uniform_peer_is_offered_the_plans_parallelism_and_the_highest_that_fi
         assert [layout.parallelism[1] for layout in candidates(problem, plan)] == parallelism
 
 
-@pytest.mark.parametrize(("fastest", "tried"), [(1, [2, 3, 1]), (4, [2, 3, 4, 8]), (2, [2, 3, 1])])
-def test_a_search_climbs_to_the_fastest_parallelism_and_measures_no_further(fastest, tried):
+@pytest.mark.parametrize(
+    ("fastest", "idle_share", "tried"),
+    [(1, 0.5, [2, 3, 1]), (4, 0.5, [2, 3, 4, 8]), (2, 0.5, [2, 3, 1]), (2, 0.02, [2, 1])],
+)
+def test_a_search_climbs_to_the_fastest_parallelism_and_measures_no_further(fastest, idle_share, tried):
     import peers
 
     problem, measured = problem_of(), []
 
-    def throughput(layout):
+    def run_of(layout):
         measured.append(layout.parallelism[1])
-        return -abs(measured[-1] - fastest)
+        throughput = 10 - abs(measured[-1] - fastest)
+        return peers.PeerRun(1, "job", False, 0, (), layout, 1, throughput, 1, 20, idle_share=idle_share)
 
     layouts = peers.uniform_candidates(problem, problem.uniform(problem.as_written, 3))
-    assert (peers.climb(layouts, 2, throughput), measured) == (fastest, tried)
+    assert (peers.climb(layouts, 2, run_of), measured) == (fastest, tried)
 
 
 @pytest.mark.parametrize(("rate", "subtasks"), [(1000, 1), (100_000, 4), (10**7, 8)])
