@@ -67,6 +67,7 @@ class KeyedState(NamedTuple):
     fetches: Array
     stores: Array
     map_lookups: Array
+    is_off_heap: Array
 
 
 class RecordSizes(NamedTuple):
@@ -200,7 +201,7 @@ def _cost_factors(stages: Sequence[Stage], layouts: Sequence[Layout]) -> Array:
 
 def _keyed_state(stages: Sequence[Stage]) -> KeyedState:
     windows, uses = [stage.window for stage in stages], [stage.keys and stage.keys.state for stage in stages]
-    counts = ("entries", "writes", "fetches_on_a_miss", "fetches", "stores", "map_lookups")
+    counts = ("entries", "writes", "fetches_on_a_miss", "fetches", "stores", "map_lookups", "is_off_heap")
     return KeyedState(
         stateful=np.array([bool(stage.keys) and stage.kind in _STATEFUL for stage in stages]),
         keys=np.array([stage.keys.count if stage.keys else 0 for stage in stages]),

@@ -106,7 +106,10 @@ def _arrays(path: Path) -> dict[str, Array]:
 
 
 def _from_format_1(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Those weights saw no threads and no fan-out, so they take the shipped constants for them."""
+    """Those weights saw no threads and no fan-out, so they take the shipped constants for them.
+
+    Their other constants already hold the waits for a core.
+    """
     shipped = shipped_weights().constants
     added = {f"constants/{name}": np.array(shipped[name]) for name in CONSTANTS_OF_LEVERS}
-    return arrays | added | {"coverage/threads": np.array(1.0)}
+    return arrays | added | {"coverage/threads": np.array(1.0), "constants/core_queue": np.array(1e-9)}

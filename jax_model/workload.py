@@ -97,6 +97,7 @@ class StateUse:
     makes `fetches` and `stores`, as for a new window or under a time to live. It also makes `map_lookups` in
     map state, among the `map_entries` of all keys, which take `map_entry_bytes` each. A bounded input brings
     so many `records`. An operator of the JVM may have a cache of its own, for `cached_keys` in each subtask.
+    State that `is_off_heap` is in RocksDB, or in a backend like it.
     """
 
     entries: float = 1.0
@@ -110,6 +111,7 @@ class StateUse:
     map_entry_bytes: float = 0.0
     records: float = 0.0
     cached_keys: float = 0.0
+    is_off_heap: bool = False
 
 
 @dataclass(frozen=True)

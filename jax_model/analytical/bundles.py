@@ -6,8 +6,8 @@ import numpy as np
 
 from jax_model.analytical.blocks import block_records, block_seconds
 from jax_model.analytical.engine import VISIT_MICROSECONDS, slowness
+from jax_model.analytical.loads import summed_over
 from jax_model.analytical.state import commits_at_the_end, entries_beyond_the_default
-from jax_model.analytical.throughput import summed_over
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Resource
@@ -102,14 +102,31 @@ def _block_filling(batch: LayoutBatch, constants: Constants, busy: Array, arrivi
 
 def _closing_seconds(batch: LayoutBatch, constants: Constants, held: Array) -> Array:
     """The time to close a bundle: a subtask's round trips, and its wait while the others do theirs."""
-    placement, keys = batch.placement, commits_at_the_end(batch, held)
-    own = constants["bundle_seconds"] * placement.enters + constants["commit_seconds"] * keys
+    placement = batch.placement
+    own = constants["bundle_seconds"] * placement.enters
     own += 1e-6 * VISIT_MICROSECONDS * entries_beyond_the_default(batch)
     cpu = constants["bundle_cpu_seconds"] * placement.enters * -np.expm1(-held)
-    cpu += constants["commit_cpu_seconds"] * keys
+    writing_back = _write_back_seconds(batch, constants, commits_at_the_end(batch, held))
+    return np.asarray(
+        slowness(batch.jobs.speed)
+        * (summed_over(placement.fusions, own) + _in_a_crowd(batch, cpu) + writing_back)
+    )
+
+
+def _write_back_seconds(batch: LayoutBatch, constants: Constants, states: Array) -> Array:
+    """The time to write so many states back. More subtasks shorten it only while there are cores and GILs."""
+    placement, own = batch.placement, summed_over(batch.placement.fusions, states)
+    usual = constants["commit_seconds"] * own + _in_a_crowd(batch, constants["commit_cpu_seconds"] * states)
+    on_the_cores = _in_a_crowd(batch, (constants["commit"] + constants["commit_in_jvm"]) * states)
+    copies = np.where(batch.jobs.loopback, placement.parallelism, 1)
+    on_the_gil = summed_over(placement.workers, constants["commit"] * states * copies)
+    return np.asarray(np.maximum(usual, 1e-6 * np.maximum(on_the_cores, on_the_gil) * (own > 0)))
+
+
+def _in_a_crowd(batch: LayoutBatch, cpu: Array) -> Array:
+    """How long the cores take if every subtask of each stage needs so much of them at once."""
     cores = np.minimum(batch.jobs.cores, np.where(batch.jobs.loopback, _LOOPBACK_CORES, np.inf))
-    crowd = (cpu * placement.parallelism).sum(axis=1, keepdims=True) / cores
-    return np.asarray(slowness(batch.jobs.speed) * (summed_over(placement.fusions, own) + crowd))
+    return np.asarray((cpu * batch.placement.parallelism).sum(axis=1, keepdims=True) / cores)
 
 
 def _cycles(batch: LayoutBatch, feeds: Array, by_timer: Array, by_size: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from jax_model.workload import Kind
 REFERENCE_SPEED = 25.0
 LEAST_PAUSE_SECONDS = 200e-6  # A shorter pause in a call is more likely the pilot's noise.
 VISIT_MICROSECONDS = 0.7  # For each cached state, at the end of each bundle.
+OFF_HEAP_MICROSECONDS = 2.0  # What RocksDB adds to a read or a write of state that is in its memory.
 _SPEED_EXPONENT = 0.8  # The loop that defines speed suffers more from a busy neighbour than the engine does.
 
 

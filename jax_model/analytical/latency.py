@@ -6,14 +6,8 @@ import numpy as np
 
 from jax_model.analytical.bundles import BUNDLE_PRIORS, backlog_seconds, bundles
 from jax_model.analytical.engine import slowness
-from jax_model.analytical.throughput import (
-    demands_of,
-    engine_share,
-    paid_parts,
-    share_of_cores,
-    shared_loads,
-    summed_over,
-)
+from jax_model.analytical.loads import demands_of, engine_share, paid_parts, shared_loads, summed_over
+from jax_model.analytical.throughput import share_of_cores
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Part, Resource, Waits

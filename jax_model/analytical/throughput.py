@@ -1,21 +1,22 @@
 """The analytical model of throughput: threads, GILs and cores under the bottleneck law."""
 
-from typing import Any
-
 import numpy as np
 
 from jax_model.analytical.blocks import block_records, block_seconds
+from jax_model.analytical.contention import waits_for_a_core, waits_for_the_gil
 from jax_model.analytical.embedded import embedded_microseconds
 from jax_model.analytical.engine import (
     COMMIT_COSTS,
     ENGINE_COSTS,
+    IN_JVM,
     IN_PYTHON,
-    LEAST_PAUSE_SECONDS,
+    OFF_HEAP_MICROSECONDS,
     VISIT_MICROSECONDS,
     ResourceMask,
     slowness,
     threads_in,
 )
+from jax_model.analytical.loads import demands_of, owners, shared_loads, summed_over
 from jax_model.analytical.state import commits_for_a_record, entries_beyond_the_default, fetches_for_a_record
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array, cells_of
@@ -29,13 +30,13 @@ THROUGHPUT_PRIORS: Constants = {
     "stopwatch": 4.0,  # Microseconds that the pilot's timing adds to a call.
     "backlogged_seconds": 0.5,  # A subtask with a backlog takes in so much before its timer gets a turn.
     "convoy": 0.5,
+    "core_queue": 0.7,
     "usable_cores": 0.95,
     "not_overlapped": 0.15,  # Of the time in which a function's threads and its worker could both work.
     "draining": 1.5,  # The odds that another thread is idle during a bundle's last call.
     "shortest_block_seconds": 0.005,  # What a fan-out's block takes besides its records.
 }
 _IN_A_CALL = slice(Part.STEP, Part.EXIT + 1)
-_SWITCH_SECONDS = 5e-3  # For so long Python lets a thread keep the GIL that another asks for.
 _ASYNC_CALL_SECONDS = 300e-6  # PyFlink starts a timer thread for each, and hands it through two more.
 # Under a backlog, the JVM hands a worker so much before the timer of a large bundle gets its turn.
 _MOST_IN_FLIGHT, _BYTES_IN_FLIGHT = 25_000, 2**21
@@ -55,11 +56,13 @@ def parts_at_saturation(batch: LayoutBatch, constants: Constants) -> tuple[Array
     scale = _scale(batch, constants)[:, :, None, :]
     fixed = _for_records(batch, constants) * scale
     fixed[:, :, Part.FUNCTION, Resource.THREAD] *= _share_not_hidden(batch, constants, fixed)
-    fixed[:, :, Part.STEP, Resource.THREAD] += constants["convoy"] * _stalls(batch, fixed)
+    fixed[:, :, Part.STEP, Resource.THREAD] += constants["convoy"] * waits_for_the_gil(batch, fixed)
     full = np.broadcast_to(batch.jobs.bundle_size, batch.stages.real.shape)
     loads = shared_loads(demands_of(batch, fixed + _for_bundles(batch, constants, full) * scale), batch)
     bundled = bundled_at(batch, constants, 1 / loads.max(axis=(1, 2)))
-    return fixed + _for_bundles(batch, constants, bundled) * scale, bundled
+    parts = fixed + _for_bundles(batch, constants, bundled) * scale
+    parts[:, :, Part.STEP] += constants["core_queue"] * waits_for_a_core(batch, parts)
+    return parts, bundled
 
 
 def share_of_cores(batch: LayoutBatch, constants: Constants, bundled: Array, rates: Array) -> Array:
@@ -95,46 +98,6 @@ def state_access_at_saturation(batch: LayoutBatch, constants: Constants) -> Stat
     seconds = 1e-6 * slowness(batch.jobs.speed) * (sum(for_a_fetch) * fetches + sum(for_a_commit) * commits)
     reads = np.maximum(batch.state.fetches_on_a_miss + batch.state.fetches + batch.state.map_lookups, 1)
     return StateAccess(seconds[0].tolist(), np.clip(1 - fetches / reads, 0, 1)[0].tolist())
-
-
-def paid_parts(batch: LayoutBatch) -> Array:
-    """A mask of the parts that are paid, by layout, stage and part."""
-    placement, real = batch.placement, batch.stages.real
-    return np.stack(
-        [real, real, placement.enters, placement.exits, placement.receives, placement.sends], axis=2
-    )
-
-
-def owners(batch: LayoutBatch) -> Array:
-    """The instance of each resource that a stage uses, by layout, stage and resource."""
-    placement = batch.placement
-    return np.stack([placement.threads, placement.workers, np.zeros_like(placement.threads)], axis=2)
-
-
-def demands_of(batch: LayoutBatch, parts: Any) -> Any:
-    """Sums the paid `parts`, which may be JAX's. NumPy's own sum takes three times as long on that axis."""
-    is_paid = paid_parts(batch)
-    return sum(parts[:, :, part] * is_paid[:, :, part, None] for part in Part)
-
-
-def shared_loads(demands: Array, batch: LayoutBatch) -> Array:
-    """The load on each stage's resources: the demands of all the stages that share them."""
-    owned = owners(batch)
-    return np.stack([summed_over(owned[..., each], demands[..., each]) for each in Resource], axis=2)
-
-
-def summed_over(groups: Array, values: Array) -> Array:
-    """The sum of the values in each stage's group."""
-    cells = cells_of(groups)
-    return np.asarray(np.bincount(cells.ravel(), values.ravel())[cells])
-
-
-def engine_share(batch: LayoutBatch, parts: Array) -> Array:
-    """The share of each layout's bottleneck that is not the functions' own time, and so not measured."""
-    loads = shared_loads(demands_of(batch, parts), batch).reshape(len(parts), -1)
-    own = shared_loads(parts[:, :, Part.FUNCTION], batch).reshape(len(parts), -1)
-    fullest = np.arange(len(parts)), loads.argmax(axis=1)
-    return np.asarray(1 - own[fullest] / loads[fullest])
 
 
 def predictions(batch: LayoutBatch, parts: Array, spreads: Array | None = None) -> list[Prediction]:
@@ -192,6 +155,7 @@ def _for_records(batch: LayoutBatch, constants: Constants) -> Array:
 
 def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Array:
     commits = commits_for_a_record(batch, bundled)
+    off_heap = batch.state.is_off_heap * (commits + fetches_for_a_record(batch))
     times = _in_seconds(
         batch,
         [
@@ -201,6 +165,7 @@ def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Ar
                 if cost.per_bundle
             ),
             *((Part.STEP, mask, constants[name] * commits) for name, (mask, _) in COMMIT_COSTS.items()),
+            (Part.STEP, IN_JVM, OFF_HEAP_MICROSECONDS * off_heap),
             (Part.STEP, IN_PYTHON, VISIT_MICROSECONDS * entries_beyond_the_default(batch) / bundled),
         ],
     )
@@ -244,14 +209,3 @@ def _in_seconds(batch: LayoutBatch, microseconds: list[tuple[Part, ResourceMask,
         for resource in np.flatnonzero(mask):
             times[part, resource] += amount
     return np.asarray((times * (1e-6 * slowness(batch.jobs.speed))).transpose(2, 3, 0, 1))
-
-
-def _stalls(batch: LayoutBatch, parts: Array) -> Array:
-    """The time that a function which released the GIL waits to get it back from a thread that computes."""
-    cost, placement = batch.stages.cost, batch.placement
-    gil = demands_of(batch, parts)[..., Resource.GIL]
-    own_thread = summed_over(placement.fusions, gil) * np.where(batch.jobs.loopback, placement.shares, 1)
-    others = np.maximum(summed_over(placement.workers, gil) - own_thread / threads_in(batch), 0)
-    released = np.maximum(cost[..., Resource.THREAD] - cost[..., Resource.GIL], 0)
-    lets_go = np.clip(released / LEAST_PAUSE_SECONDS, 0, 1) * batch.stages.python
-    return np.asarray(lets_go * others * _SWITCH_SECONDS / (_SWITCH_SECONDS + released) / threads_in(batch))

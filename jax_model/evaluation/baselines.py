@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jax_model.analytical.throughput import summed_over
+from jax_model.analytical.loads import summed_over
 from jax_model.gnn.model import LearnedModel
 from jax_model.layout_batch import KINDS
 from jax_model.placement import Array

@@ -13,6 +13,7 @@ from jax_model.training.predictors import Predictor, predictor_of
 from jax_model.training.samples import Sample, paced_samples, saturated_samples
 from jax_model.training.validation import TooFewQueries, train
 from jax_model.weights import Weights
+from jax_model.workload import Layout
 
 Criterion = Callable[[Deployment], bool]
 NETWORK = "network"
@@ -36,8 +37,13 @@ def _had_one_core(deployment: Deployment) -> bool:
     return all(point.host.cores == 1 for point in deployment.points)
 
 
+def _is_enlarged(deployment: Deployment) -> bool:
+    layout = deployment.layout
+    return layout.bundle_size > Layout.bundle_size or layout.cache_size > Layout.cache_size
+
+
 def _is_a_plain_query(deployment: Deployment) -> bool:
-    return not deployment.application and not scaled_in_order(deployment.layout)
+    return not (deployment.application or scaled_in_order(deployment.layout) or _is_enlarged(deployment))
 
 
 _TESTS = (
@@ -46,6 +52,7 @@ _TESTS = (
     ),
     _HeldOutTest("Threads", lambda d: not d.application and bool(d.layout.threads)),
     _HeldOutTest("Ordered fan-out", lambda d: not d.application and bool(d.layout.fanned_out)),
+    _HeldOutTest("Larger caches and bundles", lambda d: not d.application and _is_enlarged(d)),
     _HeldOutTest("Applications", lambda d: bool(d.application) and not d.sealed),
     _HeldOutTest("Sealed applications", lambda d: d.sealed),
     _HeldOutTest("Filter chains, wide joins", lambda d: d.family in _UNSEEN_SHAPES),

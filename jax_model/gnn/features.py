@@ -10,7 +10,7 @@ import numpy as np
 
 from jax_model.analytical.engine import REFERENCE_SPEED
 from jax_model.analytical.latency import Delays
-from jax_model.analytical.throughput import demands_of, shared_loads, summed_over
+from jax_model.analytical.loads import demands_of, shared_loads, summed_over
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import NO_WORKER, Array
 from jax_model.prediction import Part, Resource

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from jax_model.analytical.throughput import demands_of, shared_loads
+from jax_model.analytical.loads import demands_of, shared_loads
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 

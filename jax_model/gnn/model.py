@@ -7,15 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_model.analytical.latency import delays
+from jax_model.analytical.loads import demands_of, engine_share, paid_parts, shared_loads
 from jax_model.analytical.model import AnalyticalModel
-from jax_model.analytical.throughput import (
-    demands_of,
-    engine_share,
-    paid_parts,
-    parts_at_saturation,
-    predictions,
-    shared_loads,
-)
+from jax_model.analytical.throughput import parts_at_saturation, predictions
 from jax_model.coverage import distances
 from jax_model.gnn.features import latency_graphs, rows_of, throughput_graphs
 from jax_model.gnn.intervals import Uncertainty, spreads, widening_for_levers, widening_for_timed_stages

@@ -10,7 +10,8 @@ import numpy as np
 import optax
 
 from jax_model.analytical.latency import LATENCY_PRIORS, delays
-from jax_model.analytical.throughput import THROUGHPUT_PRIORS, demands_of, owners, parts_at_saturation
+from jax_model.analytical.loads import demands_of, owners
+from jax_model.analytical.throughput import THROUGHPUT_PRIORS, parts_at_saturation
 from jax_model.coverage import coverage_of
 from jax_model.gnn.features import Graphs, latency_graphs, rows_of, throughput_graphs
 from jax_model.gnn.intervals import UNCALIBRATED

@@ -6,13 +6,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from jax_model.analytical.latency import delays
-from jax_model.analytical.throughput import (
-    bundled_at,
-    demands_of,
-    parts_at_saturation,
-    seconds_per_record,
-    shared_loads,
-)
+from jax_model.analytical.loads import demands_of, shared_loads
+from jax_model.analytical.throughput import bundled_at, parts_at_saturation, seconds_per_record
 from jax_model.placement import Array
 from jax_model.prediction import Resource
 from jax_model.training.samples import Sample, layout_batch_for, logs_of, rates_of

@@ -183,7 +183,7 @@ class LogicalGraph:
     `shares_options`, that an earlier one had the same options, and may be the one that a target names.
     A job that is `adaptive` asks for that scheduler. One that is `pipelined` runs all its chains at once,
     even in batch mode. A PyFlink that `caches_by_megabytes` has a second cache of keyed state, with a
-    megabyte for each entry of the first.
+    megabyte for each entry of the first. Its `state_is_off_heap` under RocksDB and ForSt.
     """
 
     operators: tuple[Operator, ...]
@@ -200,6 +200,7 @@ class LogicalGraph:
     pipelined: bool = False
     adaptive: bool = False
     caches_by_megabytes: bool = False
+    state_is_off_heap: bool = False
     local_memory: LocalMemory = LocalMemory()
     number: int = 1
     shares_options: bool = False

@@ -33,7 +33,7 @@ _SHORTER = tuple(
     FlushIntervals(bundle_ms / 1000, buffer_ms / 1000)
     for bundle_ms, buffer_ms in ((500, 100), (200, 50), (100, 20), (50, 10), (20, 5), (10, 5))
 )
-_FOR_A_BOUNDED_JOB, _FOR_AN_UNBOUNDED_JOB = (3.0, 10.0), (0.5, 0.2, 0.1, 0.05)
+_FOR_A_BOUNDED_JOB, _FOR_AN_UNBOUNDED_JOB = (3.0, 10.0, 60.0), (0.5, 0.2, 0.1, 0.05, 0.02)
 _LEAST_RATIO_IN_A_CHART = 1.9
 
 

@@ -29,7 +29,10 @@ def keys_of(graph: LogicalGraph, operator: Operator, reports: Mapping[str, Repor
         keys = replace(keys_from(counts, records), group_counts=own.keys.by_group)
     else:
         return _UNKNOWN_KEYS
-    return replace(keys, state=_state_use(operator, own.state, keys, records) if own.state else None)
+    if not own.state:
+        return keys
+    use = _state_use(operator, own.state, keys, records)
+    return replace(keys, state=replace(use, is_off_heap=graph.state_is_off_heap and not graph.batch))
 
 
 def keys_from(counts: tuple[int, ...], records: float = 0) -> Keys:

@@ -24,6 +24,7 @@ from jax_model.workload import (
     Link,
     Pool,
     Stage,
+    StateUse,
     Window,
     Workers,
     Workload,
@@ -122,6 +123,35 @@ def test_state_is_fetched_only_while_a_subtasks_keys_overflow_its_cache():
 
 def test_a_fetch_does_not_cost_what_the_pilots_cold_jvm_made_it_wait():
     assert slowed_by(replace(FETCH, wall_seconds=10 * FETCH.wall_seconds), 1) == slowed_by(FETCH, 1)
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_rocksdb_adds_to_each_access_and_counts_most_where_there_is_no_round_trip(embedded):
+    heap, rocksdb = (
+        predicted(
+            keyed(Keys(50_000, state=use), cost=Cost(30e-6, 30e-6, 30e-6), embedded=embedded), layout(1)
+        )
+        for use in (StateUse(), StateUse(is_off_heap=True))
+    )
+    least, most = (1.05, 1.2) if embedded else (1.001, 1.02)
+    assert least < heap.throughput / rocksdb.throughput < most
+
+
+def test_subtasks_wait_for_cores_that_are_nearly_full_and_not_for_idle_ones():
+    half_waiting = chain(Cost(0.01, 0.005, 0.005))
+    crowded, roomy = (predicted(half_waiting, layout(3), replace(HOST, cores=x)) for x in (2, 64))
+    assert crowded.bottleneck[0] is Resource.THREAD
+    assert 0.9 < crowded.throughput / roomy.throughput < 0.98
+    assert roomy.throughput == pytest.approx(300, rel=0.03)
+
+
+def test_more_subtasks_write_state_back_no_sooner_once_the_cores_are_taken():
+    def seconds(subtasks, cores):
+        deployed = layout(subtasks, bundle_seconds=0.1, cache_size=50_000)
+        return latency(MODEL, keyed(Keys(5000)), deployed, replace(HOST, cores=cores), 2000).value
+
+    assert seconds(8, cores=2) > 0.8 * seconds(2, cores=2)
+    assert seconds(8, cores=16) < 0.7 * seconds(8, cores=2)
 
 
 def test_a_large_state_costs_its_decoding():

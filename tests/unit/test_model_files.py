@@ -123,10 +123,14 @@ def edited(**changes):
 
 
 def test_weights_of_format_1_keep_their_constants_and_have_seen_no_threads(tmp_path):
-    newer = [*(f"constants/{name}" for name in CONSTANTS_OF_LEVERS), "coverage/threads"]
+    newer = [*(f"constants/{name}" for name in (*CONSTANTS_OF_LEVERS, "core_queue")), "coverage/threads"]
     (tmp_path / "old.npz").write_bytes(edited(format=1, **dict.fromkeys(newer), **{"constants/entry": 7.0}))
     weights = weights_from(tmp_path / "old.npz")
-    assert weights.constants == {**shipped_weights().constants, "entry": 7.0}
+    assert weights.constants == {
+        **shipped_weights().constants,
+        "entry": 7.0,
+        "core_queue": pytest.approx(0, abs=1e-6),
+    }
     assert weights.coverage["threads"] == 1
 
 

@@ -58,6 +58,13 @@ def test_a_pyflink_that_takes_the_size_for_megabytes_keeps_its_cache():
     assert plan_for(job(caches_by_megabytes=True)).layout.cache_size == 1000
 
 
+@pytest.mark.parametrize(("batch", "is_off_heap"), [(False, True), (True, False)])
+def test_the_model_is_told_of_rocksdb_which_batch_mode_does_not_use(batch, is_off_heap):
+    graph = job(state_is_off_heap=True, batch=batch)
+    counter = plan_for(graph).problem.workload.stages[graph.position("count")]
+    assert counter.keys.state.is_off_heap == is_off_heap
+
+
 def test_few_keys_need_no_larger_cache():
     assert plan_for(job(), keys=100).layout.cache_size == 1000
 

@@ -119,6 +119,7 @@ def capture(
         batch=_runs_as_a_batch(configuration, as_written),
         pipelined=configuration.get("execution.batch-shuffle-mode").upper() == "ALL_EXCHANGES_PIPELINED",
         caches_by_megabytes=not version.is_at_least(1, 19),
+        state_is_off_heap=_keeps_state_off_heap(configuration, as_written.stream_graph),
         adaptive=configuration.is_adaptive,
         script=read_script(configuration.has(keys.LOOPBACK_ADDRESS)) if functions else ScriptFacts(),
     )
@@ -132,6 +133,13 @@ def capture(
         nodes={operator.id: at for at, operator in operators.items()},
         functions={operators[at].id: function for at, function in functions.items()},
     )
+
+
+def _keeps_state_off_heap(configuration: Configuration, stream_graph: Java) -> bool:
+    if (backend := stream_graph.getStateBackend()) is not None:
+        return bool(backend.useManagedMemory())
+    named = configuration.get("state.backend.type", configuration.get("state.backend"))
+    return named.lower() not in ("", "hashmap", "jobmanager", "filesystem")
 
 
 def _runs_as_a_batch(configuration: Configuration, as_written: Generated) -> bool:

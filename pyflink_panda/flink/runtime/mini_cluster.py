@@ -22,7 +22,6 @@ MANAGED_MEMORY = "taskmanager.memory.managed.size"
 NETWORK_MEMORY = ("taskmanager.memory.network.min", "taskmanager.memory.network.max")
 _SORT_BUFFERS = "taskmanager.network.sort-shuffle.min-buffers"
 _TASK_MANAGERS = ("minicluster.number-of-taskmanagers", "local.number-taskmanager")
-_ON_THE_HEAP = ("", "hashmap", "jobmanager", "filesystem")  # State backends.
 
 # The mini-cluster's defaults.
 _MANAGED_MEGABYTES, _NETWORK_MEGABYTES, _BUFFERS_PER_SORT = 128, 64, 16
@@ -74,24 +73,15 @@ def _own_buffers(configuration: Configuration, graph: LogicalGraph) -> BufferPoo
 def _most_slots(configuration: Configuration, graph: LogicalGraph, stream_graph: Java) -> int | None:
     """The most slots that each get their managed memory as written, or else a mini-cluster's default."""
     size = configuration.option("TaskManagerOptions", "MANAGED_MEMORY_SIZE")
-    if (
-        size is None
-        or configuration.has(keys.SLOTS)
-        or not _uses_managed_memory(configuration, graph, stream_graph)
-    ):
+    if size is None or configuration.has(keys.SLOTS) or not _uses_managed_memory(graph, stream_graph):
         return None
     return max(graph.as_written.slots, int(size.getMebiBytes()) // _MANAGED_MEGABYTES)
 
 
-def _uses_managed_memory(configuration: Configuration, graph: LogicalGraph, stream_graph: Java) -> bool:
+def _uses_managed_memory(graph: LogicalGraph, stream_graph: Java) -> bool:
     """Whether the job sorts, hashes or holds state in it. Python workers are not held to their share."""
-    if (backend := stream_graph.getStateBackend()) is not None:
-        is_off_heap = backend.useManagedMemory()
-    else:
-        named = configuration.get("state.backend.type", configuration.get("state.backend"))
-        is_off_heap = named.lower() not in _ON_THE_HEAP
     nodes = items(stream_graph.getStreamNodes())
-    return (is_off_heap and any(operator.keyed for operator in graph.operators)) or not all(
+    return (graph.state_is_off_heap and any(operator.keyed for operator in graph.operators)) or not all(
         node.getManagedMemoryOperatorScopeUseCaseWeights().isEmpty() for node in nodes
     )
 
