@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jax_model.analytical.state import fetches_for_a_record
 from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Part, Resource
@@ -99,10 +98,6 @@ ENGINE_COSTS = {
     "window_call": EngineCost(Part.STEP, IN_PYTHON, 30, lambda b: _python(b) & b.of_kind(Kind.WINDOW)),
     # A window that has fired is cleared in the JVM at the end of the bundle, where no pilot times it.
     "window_result": EngineCost(Part.STEP, IN_PYTHON, 800, lambda b: _outputs(b) * b.of_kind(Kind.WINDOW)),
-    "fetch": EngineCost(Part.STEP, IN_PYTHON, 150, fetches_for_a_record),
-    "fetch_beside_python": EngineCost(Part.STEP, BESIDE_PYTHON, 150, fetches_for_a_record),
-    "fetch_in_jvm": EngineCost(Part.STEP, IN_JVM, 100, fetches_for_a_record),
-    "fetch_round_trip": EngineCost(Part.STEP, WAITING, 80, fetches_for_a_record),
     "waking": EngineCost(Part.STEP, BESIDE_JVM, 20, _sleeps),
     "oversleeping": EngineCost(Part.STEP, WAITING, 20, lambda b: _sleeps(b) / threads_in(b)),
     # A record goes to one of the function's threads, and its outputs come back.
@@ -151,7 +146,13 @@ ENGINE_COSTS = {
     "send_byte": EngineCost(Part.SEND, IN_JVM, 0.001, lambda b: b.stages.selectivity * b.outputs.bytes),
 }
 
-# For each state that is written back.
+# For each state that is fetched, and for each that is written back.
+FETCH_COSTS = {
+    "fetch": (IN_PYTHON, 150.0),
+    "fetch_beside_python": (BESIDE_PYTHON, 150.0),
+    "fetch_in_jvm": (IN_JVM, 100.0),
+    "fetch_round_trip": (WAITING, 80.0),
+}
 COMMIT_COSTS = {
     "commit": (IN_PYTHON, 100.0),
     "commit_in_jvm": (BESIDE_JVM, 60.0),

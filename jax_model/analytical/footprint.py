@@ -1,5 +1,6 @@
 """What a layout takes before its first record: time to start, memory, and network buffers."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,7 +57,9 @@ def cached_bytes(stage: Stage, layout: Layout, at: int) -> float:
     """The memory that the caches of one subtask take once they are full, or hold all of its keys."""
     if not (stage.keys and (state := stage.keys.state)):
         return 0
-    keys = min(stage.keys.count / layout.parallelism[at], layout.cache_size / max(state.entries, 1))
+    is_always_new = stage.window and not stage.window.counted  # Windows that have fired stay cached.
+    own_keys = math.inf if is_always_new else stage.keys.count / layout.parallelism[at]
+    keys = min(own_keys, layout.cache_size / max(state.entries, 1))
     in_a_map = (
         min(state.map_entries.count / stage.keys.count, layout.map_read_cache_size)
         if state.map_entries

@@ -13,15 +13,21 @@ from jax_model.prediction import Resource
 from jax_model.workload import Layout
 
 _LEAST_FETCH_SECONDS = 80e-6  # Of a worker's CPU time.
+_OVERFLOW = (0.75, 1.25)  # The estimated shares of a cache at which the first and all windows are dropped.
 
 
-def fetches_for_a_record(batch: LayoutBatch) -> Array:
-    """The fetches for each record. Where no pilot counted them, the time of a miss tells if there are any."""
+def fetches_for_a_record(batch: LayoutBatch, bundled: Array) -> Array:
+    """The fetches for each record in bundles of so many.
+
+    Where no pilot counted them, the time of a miss tells if there are any.
+    """
     state, placement = batch.state, batch.placement
     makes_one = np.clip(state.miss[..., Resource.CORES] / _LEAST_FETCH_SECONDS, 0, 1)
     on_a_miss = np.where(state.is_counted, state.fetches_on_a_miss, makes_one)
     of_maps = state.map_lookups * np.maximum(placement.map_misses, placement.misses)
-    return np.asarray(batch.stages.in_a_worker * (state.fetches + on_a_miss * placement.misses + of_maps))
+    always = np.where(state.in_time_windows, _windows_opened(batch), state.fetches)
+    fetches = always + on_a_miss * placement.misses + of_maps + _dropped_windows(batch, bundled)
+    return np.asarray(batch.stages.in_a_worker * fetches)
 
 
 def commits_at_the_end(batch: LayoutBatch, bundled: Array) -> Array:
@@ -52,4 +58,24 @@ def _changed(batch: LayoutBatch, bundled: Array) -> Array:
     keyed, keys = batch.stages.in_a_worker & state.stateful, np.zeros(bundled.shape)
     parallelism = batch.placement.parallelism[keyed]
     keys[keyed] = distinct_among(state.key_classes[keyed], bundled[keyed] * parallelism) / parallelism
-    return np.asarray(np.maximum(keys * state.writes, state.in_time_windows * state.fetches * bundled))
+    opened = _windows_opened(batch) * bundled
+    return np.asarray(np.minimum(keys * state.writes + opened, np.maximum(bundled * state.writes, opened)))
+
+
+def _windows_opened(batch: LayoutBatch) -> Array:
+    """The states of time windows that a record opens. Where no pilot counted them, each gives a result."""
+    state = batch.state
+    return np.asarray(
+        state.in_time_windows * np.where(state.is_counted, state.fetches, batch.stages.selectivity)
+    )
+
+
+def _dropped_windows(batch: LayoutBatch, bundled: Array) -> Array:
+    """The fetches, for each record, of windows that the cache has dropped before they fire.
+
+    The watermark waits for a bundle's end, so all windows that a bundle opens are open together. They fire
+    oldest first, so once they overflow the cache, each fetch evicts a window that is about to fire.
+    """
+    state, opened = batch.state, _windows_opened(batch)
+    held = state.keys * state.entries / np.maximum(batch.placement.parallelism, 1) + opened * bundled
+    return np.asarray(opened * np.interp(held / np.maximum(batch.jobs.cache_size, 1), _OVERFLOW, (0, 1)))

@@ -8,6 +8,7 @@ from jax_model.analytical.embedded import embedded_microseconds
 from jax_model.analytical.engine import (
     COMMIT_COSTS,
     ENGINE_COSTS,
+    FETCH_COSTS,
     IN_JVM,
     IN_PYTHON,
     OFF_HEAP_MICROSECONDS,
@@ -26,7 +27,7 @@ from jax_model.workload import Kind, Layout
 
 THROUGHPUT_PRIORS: Constants = {
     **{name: cost.prior_microseconds for name, cost in ENGINE_COSTS.items()},
-    **{name: prior for name, (_, prior) in COMMIT_COSTS.items()},
+    **{name: prior for name, (_, prior) in (FETCH_COSTS | COMMIT_COSTS).items()},
     "stopwatch": 4.0,  # Microseconds that the pilot's timing adds to a call.
     "backlogged_seconds": 0.5,  # A subtask with a backlog takes in so much before its timer gets a turn.
     "convoy": 0.5,
@@ -40,6 +41,7 @@ _IN_A_CALL = slice(Part.STEP, Part.EXIT + 1)
 _ASYNC_CALL_SECONDS = 300e-6  # PyFlink starts a timer thread for each, and hands it through two more.
 # Under a backlog, the JVM hands a worker so much before the timer of a large bundle gets its turn.
 _MOST_IN_FLIGHT, _BYTES_IN_FLIGHT = 25_000, 2**21
+_BACKLOG_STEEPNESS = 8
 _MOST_FETCH_SECONDS = 500e-6  # What a state miss takes of the CPU beyond this is for decoding a large state.
 
 
@@ -59,7 +61,7 @@ def parts_at_saturation(batch: LayoutBatch, constants: Constants) -> tuple[Array
     fixed[:, :, Part.STEP, Resource.THREAD] += constants["convoy"] * waits_for_the_gil(batch, fixed)
     full = np.broadcast_to(batch.jobs.bundle_size, batch.stages.real.shape)
     loads = shared_loads(demands_of(batch, fixed + _for_bundles(batch, constants, full) * scale), batch)
-    bundled = bundled_at(batch, constants, 1 / loads.max(axis=(1, 2)))
+    bundled = _bundled(batch, constants, loads)
     parts = fixed + _for_bundles(batch, constants, bundled) * scale
     parts[:, :, Part.STEP] += constants["core_queue"] * waits_for_a_core(batch, parts)
     return parts, bundled
@@ -71,13 +73,19 @@ def share_of_cores(batch: LayoutBatch, constants: Constants, bundled: Array, rat
     return np.asarray(demands_of(batch, parts)[..., Resource.CORES].sum(axis=1) * rates)
 
 
-def bundled_at(batch: LayoutBatch, constants: Constants, throughput: Array) -> Array:
-    """The records in each stage's bundles at saturation. Flink's timer takes two ticks or more."""
-    arriving = throughput[:, None] * batch.stages.inflow * batch.placement.shares
+def _bundled(batch: LayoutBatch, constants: Constants, loads: Array) -> Array:
+    """The records in each stage's bundles at saturation. Flink's timer takes two ticks or more.
+
+    A backlog fills a bundle before that. A subtask has one if it is nearly the bottleneck, or if the ends of
+    bundles of the default size would make it that.
+    """
+    period = loads.max(axis=(1, 2))[:, None]
+    arriving = batch.stages.inflow * batch.placement.shares / period
     cycle = np.maximum(2 * batch.jobs.bundle_seconds, constants["backlogged_seconds"])
     in_flight = np.minimum(_MOST_IN_FLIGHT, _BYTES_IN_FLIGHT / np.maximum(batch.inputs.bytes, 1))
-    is_enlarged = batch.jobs.bundle_size > Layout.bundle_size
-    bundled = np.clip(np.maximum(arriving * cycle, is_enlarged * in_flight), 1, batch.jobs.bundle_size)
+    fullness = loads[..., [Resource.THREAD, Resource.GIL]].max(axis=2) / period
+    backlog = np.where(batch.jobs.bundle_size > Layout.bundle_size, 1, fullness**_BACKLOG_STEEPNESS)
+    bundled = np.clip(np.maximum(arriving * cycle, backlog * in_flight), 1, batch.jobs.bundle_size)
     if not batch.placement.fanned_out.any():
         return np.asarray(bundled)
     shortest = constants["shortest_block_seconds"] + 1 / np.maximum(arriving, 1e-9)
@@ -89,13 +97,11 @@ def bundled_at(batch: LayoutBatch, constants: Constants, throughput: Array) -> A
 
 def state_access_at_saturation(batch: LayoutBatch, constants: Constants) -> StateAccess:
     """What each stage of the first layout spends on round trips for state, for each of its records."""
-    commits = commits_for_a_record(batch, parts_at_saturation(batch, constants)[1])
-    fetches = fetches_for_a_record(batch)
-    for_a_fetch = (
-        constants[x] for x, cost in ENGINE_COSTS.items() if x.startswith("fetch") and cost.mask.thread
+    _, bundled = parts_at_saturation(batch, constants)
+    microseconds = sum(
+        each for _, mask, each in _for_state(batch, constants, bundled) if mask.thread or mask.gil
     )
-    for_a_commit = (constants[name] for name, (mask, _) in COMMIT_COSTS.items() if mask.thread)
-    seconds = 1e-6 * slowness(batch.jobs.speed) * (sum(for_a_fetch) * fetches + sum(for_a_commit) * commits)
+    seconds, fetches = 1e-6 * slowness(batch.jobs.speed) * microseconds, fetches_for_a_record(batch, bundled)
     reads = np.maximum(batch.state.fetches_on_a_miss + batch.state.fetches + batch.state.map_lookups, 1)
     return StateAccess(seconds[0].tolist(), np.clip(1 - fetches / reads, 0, 1)[0].tolist())
 
@@ -154,8 +160,6 @@ def _for_records(batch: LayoutBatch, constants: Constants) -> Array:
 
 
 def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Array:
-    commits = commits_for_a_record(batch, bundled)
-    off_heap = batch.state.is_off_heap * (commits + fetches_for_a_record(batch))
     times = _in_seconds(
         batch,
         [
@@ -164,8 +168,7 @@ def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Ar
                 for name, cost in ENGINE_COSTS.items()
                 if cost.per_bundle
             ),
-            *((Part.STEP, mask, constants[name] * commits) for name, (mask, _) in COMMIT_COSTS.items()),
-            (Part.STEP, IN_JVM, OFF_HEAP_MICROSECONDS * off_heap),
+            *_for_state(batch, constants, bundled),
             (Part.STEP, IN_PYTHON, VISIT_MICROSECONDS * entries_beyond_the_default(batch) / bundled),
         ],
     )
@@ -178,6 +181,18 @@ def _for_bundles(batch: LayoutBatch, constants: Constants, bundled: Array) -> Ar
         batch.stages.cost[..., Resource.THREAD] * idle_calls / bundled
     )
     return times
+
+
+def _for_state(
+    batch: LayoutBatch, constants: Constants, bundled: Array
+) -> list[tuple[Part, ResourceMask, Array]]:
+    """The microseconds of a record's round trips for state."""
+    fetches, commits = fetches_for_a_record(batch, bundled), commits_for_a_record(batch, bundled)
+    return [
+        *((Part.STEP, mask, constants[name] * fetches) for name, (mask, _) in FETCH_COSTS.items()),
+        *((Part.STEP, mask, constants[name] * commits) for name, (mask, _) in COMMIT_COSTS.items()),
+        (Part.STEP, IN_JVM, OFF_HEAP_MICROSECONDS * batch.state.is_off_heap * (fetches + commits)),
+    ]
 
 
 def _share_not_hidden(batch: LayoutBatch, constants: Constants, parts: Array) -> Array | float:

@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 
 from jax_model.analytical.latency import delays
 from jax_model.analytical.loads import demands_of, shared_loads
-from jax_model.analytical.throughput import bundled_at, parts_at_saturation, seconds_per_record
+from jax_model.analytical.throughput import parts_at_saturation, seconds_per_record
 from jax_model.placement import Array
 from jax_model.prediction import Resource
 from jax_model.training.samples import Sample, layout_batch_for, logs_of, rates_of
@@ -30,10 +30,8 @@ def fitted_throughput(samples: Sequence[Sample], known: Constants, prior: Consta
     used = np.array([each.python_cores + each.jvm_cores if each else np.nan for each in usages])
 
     def errors(constants: Constants) -> Array:
-        period = shared_loads(demands_of(batch, parts_at_saturation(batch, constants)[0]), batch).max(
-            axis=(1, 2)
-        )
-        bundled = bundled_at(batch, constants, np.exp(measured))
+        parts, bundled = parts_at_saturation(batch, constants)
+        period = shared_loads(demands_of(batch, parts), batch).max(axis=(1, 2))
         cpu = demands_of(batch, seconds_per_record(batch, constants, bundled))[..., Resource.CORES]
         cores = (cpu * batch.stages.inflow).sum(axis=1) * np.exp(measured)
         of_usage = np.nan_to_num(np.log((cores + 1.3 * _IDLE_CORES) / (used + _IDLE_CORES)))

@@ -7,6 +7,7 @@ from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.problem import Candidate
 from pyflink_panda.guard.cached_state import MARGIN_ON_KEYS
 from pyflink_panda.guard.caching import has_evidence_on_all_state, objections_to_other_caches
+from pyflink_panda.levers.bundle_size import larger_bundle_sizes
 from pyflink_panda.levers.setting import Setting, SettingLever
 
 STATE_CACHE = Setting(
@@ -31,18 +32,27 @@ _MOST_BYTES = 512 * 2**20  # For one subtask of each operator together, were the
 
 
 class StateCacheLever(SettingLever):
-    """Offers room for the keys of all operators, which may share a worker's cache, within the memory."""
+    """Offers room for the keys of all operators, which may share a worker's cache, within the memory.
+
+    The windows that one bundle opens need room too, so each bundle size may have a cache size of its own.
+    """
 
     def candidates(self, context: PlanningContext, workload: Workload) -> Sequence[Candidate]:
         if not (states := _cached_states(context, workload)):
             return []
-        needed = sum(keys.count * state.entries for keys, state in states)
-        sizes = _sizes(
-            context.graph.as_written.cache_size,
-            needed,
-            lambda size: sum(_bytes_when_full(keys, state, size) for keys, state in states),
-        )
-        return [Candidate(((STATE_CACHE.field, size),)) for size in sizes]
+        written, of_keys = context.graph.as_written, sum(keys.count * state.entries for keys, state in states)
+        windowed = [x.keys for x in workload.stages if x.python and x.window and not x.window.counted]
+        windows_for_a_record = sum(keys.state.fetches for keys in windowed if keys and keys.state)
+        sizes = {
+            size
+            for bundle_size in (written.bundle_size, *larger_bundle_sizes(context, workload))
+            for size in _sizes(
+                written.cache_size,
+                of_keys + windows_for_a_record * bundle_size,
+                lambda size: sum(_bytes_when_full(keys, state, size) for keys, state in states),
+            )
+        }
+        return [Candidate(((STATE_CACHE.field, size),)) for size in sorted(sizes)]
 
     def risks(self, context: PlanningContext) -> Iterable[str]:
         if context.graph.caches_by_megabytes:

@@ -1,4 +1,4 @@
-"""Works out how often a time window fires for a record, which a sample of a few windows overstates."""
+"""Works out how many time windows a record opens and fires, which a sample of a few cannot tell."""
 
 import math
 from dataclasses import replace
@@ -29,30 +29,38 @@ def with_windows_at(graph: LogicalGraph, profile: Profile, workload: Workload, r
 
 
 def _at(operator: Operator, known: OperatorProfile, records_a_second: float) -> OperatorProfile:
-    """Each key with a record in a window gives one result, unless a hint says otherwise.
+    """Each key with a record in a window has a state there, which is fetched once, and gives one result."""
+    window, keys = operator.window, known.keys
+    assert window
+    if not (keys and records_a_second):
+        return known
+    keys_in_a_window = -keys.count * math.expm1(-records_a_second * window.length / keys.count)
+    opened = keys_in_a_window / window.slide / records_a_second
+    if state := keys.state:
+        states_in_a_window = state.entries * window.slide / window.length
+        known = replace(known, keys=replace(keys, state=replace(state, fetches=opened * states_in_a_window)))
+    return _with_results(operator, known, keys.count, opened)
+
+
+def _with_results(
+    operator: Operator, known: OperatorProfile, keys: int, selectivity: float
+) -> OperatorProfile:
+    """The profile with so many results for a record, unless a hint says otherwise.
 
     Or the pilot does: it saw more results than the keys can give in the windows that its sample touched.
     """
-    window, keys = operator.window, known.keys
+    window = operator.window
     assert window
     overlap, seen = window.length / window.slide, known.selectivity[MAIN_OUTPUT]
     windows = overlap
     if known.event_rate:
         windows = Sampling.LONG_RUNS.value * (overlap + 1) + known.records / known.event_rate / window.slide
     is_told = operator.hints.selectivity is not None or known.observed
-    if is_told or not (keys and records_a_second and 0 < round(seen * known.records) <= keys.count * windows):
+    if is_told or not 0 < round(seen * known.records) <= keys * windows:
         return known
-    keys_in_a_window = -keys.count * math.expm1(-records_a_second * window.length / keys.count)
-    selectivity = keys_in_a_window / window.slide / records_a_second
     if known.event_rate:
         selectivity = min(selectivity, seen)
-        known = _firing_less_often(known, selectivity / seen)
+        known = replace(
+            known, cost=known.cost * (1 - known.overheads.firing_share * (1 - selectivity / seen))
+        )
     return replace(known, selectivity={**known.selectivity, MAIN_OUTPUT: selectivity})
-
-
-def _firing_less_often(known: OperatorProfile, share: float) -> OperatorProfile:
-    """The costs if only this share of the sample's windows are opened and fired."""
-    keys = known.keys
-    if keys and keys.state:
-        keys = replace(keys, state=replace(keys.state, fetches=keys.state.fetches * share))
-    return replace(known, cost=known.cost * (1 - known.overheads.firing_share * (1 - share)), keys=keys)

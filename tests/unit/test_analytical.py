@@ -134,7 +134,7 @@ def test_rocksdb_adds_to_each_access_and_counts_most_where_there_is_no_round_tri
         for use in (StateUse(), StateUse(is_off_heap=True))
     )
     least, most = (1.05, 1.2) if embedded else (1.001, 1.02)
-    assert least < heap.throughput / rocksdb.throughput < most
+    assert least < rocksdb.loads[1, Resource.THREAD] / heap.loads[1, Resource.THREAD] < most
 
 
 def test_subtasks_wait_for_cores_that_are_nearly_full_and_not_for_idle_ones():

@@ -11,7 +11,7 @@ from outputs import replay, save_plan
 from test_replay import edit
 
 from jax_model.analytical.model import AnalyticalModel
-from jax_model.workload import Kind, StateUse, Workers
+from jax_model.workload import Kind, StateUse, Window, Workers
 from pyflink_panda.core.graph import Checkpoints, Relation, Udfs
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.traits import Batching, CacheEvent, Traits
@@ -63,6 +63,14 @@ def test_the_model_is_told_of_rocksdb_which_batch_mode_does_not_use(batch, is_of
     graph = job(state_is_off_heap=True, batch=batch)
     counter = plan_for(graph).problem.workload.stages[graph.position("count")]
     assert counter.keys.state.is_off_heap == is_off_heap
+
+
+@pytest.mark.parametrize(("keys", "is_enlarged"), [(400, True), (4, False)])
+def test_the_cache_gets_room_for_the_windows_that_a_bundle_opens(keys, is_enlarged):
+    window = replace(keyed("mean"), kind=Kind.WINDOW, window=Window("sliding", length=1, slide=0.5))
+    graph = line(source(), function("key", Kind.KEY_BY), window, discard())
+    reports = report("key", key_counts=sample_of(keys)), report("mean", 100e-6, state_counts=COUNTER)
+    assert (planned(context(graph, *reports, slots=1)).layout.cache_size > 1000) == is_enlarged
 
 
 def test_few_keys_need_no_larger_cache():
