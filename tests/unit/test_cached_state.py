@@ -226,6 +226,22 @@ class SetsATimer(Counts):
         context.timer_service().register_event_time_timer(record)
 
 
+class KeysAMapByItsTimers(WithAMap):
+    def process_element(self, record, context):
+        end = record[1] - record[1] % 60_000 + 59_999
+        self.seen.put(end, (self.seen.get(end) or 0) + record[3])
+        context.timer_service().register_event_time_timer(end)
+
+
+class MovesItsTimer(Keyed):
+    def process_element(self, record, context):
+        timers = context.timer_service()
+        if due := self.state.value():
+            timers.delete_processing_time_timer(due)
+        self.state.update(due := record[1] + 5000)
+        timers.register_processing_time_timer(due)
+
+
 def batching_of(cls):
     function = cls()
     return read_traits([function.process_element], [function.open]).batching
@@ -239,6 +255,8 @@ def batching_of(cls):
         WritesAfterAHelper,
         LooksUp,
         SetsATimer,
+        KeysAMapByItsTimers,
+        MovesItsTimer,
         AsksIfEmpty,
         KeepsAnObjectInEach,
         ReadsAfterWriting,

@@ -36,6 +36,10 @@ _EXCLUSIVE_LOCKS = (_LOCK, type(threading.RLock()), threading.Condition)
 _LOCKS = (*_EXCLUSIVE_LOCKS, threading.Semaphore)
 _MAPPINGS = (dict, OrderedDict, Counter, ChainMap, MappingProxyType)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+_LEAVE_THEIR_ARGUMENTS = {  # Methods that change none, whatever their object is.
+    *("remove", "discard", "write"),
+    *(f"{verb}_{kind}_time_timer" for verb in ("register", "delete") for kind in ("event", "processing")),
+}
 _SCALAR_RESULTS = frozenset(
     {"abs", "all", "any", "bool", "bytes", "float", "format", "hasattr", "hash", "int", "isinstance", "len"}
     | {"print", "range", "repr", "round", "str", "dumps", "getenv", "get_job_parameter", "join"}
@@ -199,7 +203,7 @@ class LibraryEffects:
             return heap.items(frozenset([receiver])) | given.rest.every
         results = self._call_back(given, heap.item(receiver), is_of_items=name == "sort")
         results |= self._call(self._hooks(receiver), Arguments())
-        if name == "shuffle" or not (is_a_read or cls or package or name in ("remove", "discard", "write")):
+        if name == "shuffle" or not (is_a_read or cls or package or name in _LEAVE_THEIR_ARGUMENTS):
             self.escape(given.every)
         if name in _SCALAR_RESULTS:
             heap.items(given.every)
