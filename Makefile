@@ -81,6 +81,7 @@ applications: java .venv/installed
 
 evaluation: .venv/installed
 	$(BIN)/pyflink-panda evaluate benchmarks/corpus.jsonl benchmarks/applications.jsonl --compare --plot docs/accuracy.svg
+	$(BIN)/python benchmarks/error_cases.py
 	$(BIN)/python benchmarks/inference.py
 
 java:
