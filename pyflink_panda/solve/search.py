@@ -18,6 +18,7 @@ from pyflink_panda.solve.scoring import Score, Scores
 
 _SEARCH_SECONDS, _OTHER_SEARCHES_SECONDS = 12.0, 40.0
 _NEARLY_FULL = 0.9
+_SAME_COST = 1.001
 _GIL_LOAD_WORTH_PROCESSES = 0.6
 _GAIN_WORTH_A_CHANGE = 1.1  # For a run. Anything less is inside the model's error.
 
@@ -87,7 +88,9 @@ def best_layout(problem: Problem, model: CostModel, seconds: float | None = None
     best = search.best(by_resources)
     if goal.is_stated and best.cost > 1:
         best = _without_idle_subtasks(problem, model, search, best)
-    return _with_workers_that_help(problem, model, search, best)
+    return _with_workers_that_help(
+        problem, model, search, _with_settings_that_help(problem, model, search, best)
+    )
 
 
 def _resources_of(problem: Problem, score: Score) -> _ResourceRank:
@@ -133,6 +136,24 @@ def _without_idle_subtasks(problem: Problem, model: CostModel, search: LayoutSea
         plain.add(narrower)
         layout = next((x for x in narrower if plain[x].is_allowed and plain[x].cost <= enough), layout)
     return search.scores[layout] if layout.slots < best.layout.slots else best
+
+
+def _with_settings_that_help(problem: Problem, model: CostModel, search: LayoutSearch, best: Score) -> Score:
+    """The best layout, with its settings no further from the job's own than the analytical model needs.
+
+    A gain that only the neural network sees in a setting is noise, and a shorter bundle time is never free.
+    """
+    if problem.goal.is_stated or problem.is_large or not problem.settings:
+        return best
+    plain, variants = (
+        Scores(problem, model.analytical),
+        [best.layout, *problem.with_all_candidates(best.layout)],
+    )
+    plain.add(variants)
+    as_good = [x for x in variants if plain[x].cost <= _SAME_COST * plain[best.layout].cost]
+    search.scores.add(as_good)
+    allowed = (search.scores[x] for x in as_good if search.scores[x].is_allowed)
+    return min(allowed, key=lambda score: _resources_of(problem, score), default=best)
 
 
 def _with_workers_that_help(problem: Problem, model: CostModel, search: LayoutSearch, best: Score) -> Layout:

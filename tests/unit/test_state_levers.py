@@ -20,6 +20,7 @@ from pyflink_panda.levers.state_caches import STATE_CACHE
 from pyflink_panda.levers.table import LEVERS, configuration_for
 from pyflink_panda.levers.workers import MANAGED_WORKERS
 from pyflink_panda.profile.keys import keys_from
+from pyflink_panda.solve.search import best_layout
 from pyflink_panda.worker.report import StateCounts
 
 COUNTER = StateCounts(entries=1, bytes=1500)
@@ -71,6 +72,21 @@ def test_the_cache_gets_room_for_the_windows_that_a_bundle_opens(keys, is_enlarg
     graph = line(source(), function("key", Kind.KEY_BY), window, discard())
     reports = report("key", key_counts=sample_of(keys)), report("mean", 100e-6, state_counts=COUNTER)
     assert (planned(context(graph, *reports, slots=1)).layout.cache_size > 1000) == is_enlarged
+
+
+class FondOfShortBundles(AnalyticalModel):
+    """Stands for a network whose noise favours a short bundle time."""
+
+    def predictions_for(self, batch):
+        found = zip(super().predictions_for(batch), batch.jobs.bundle_seconds[:, 0], strict=True)
+        return [replace(each, throughput=each.throughput / seconds**0.03) for each, seconds in found]
+
+
+def test_a_bundle_time_is_not_shortened_for_a_gain_that_only_the_network_sees():
+    problem = plan_for(job(records=None), keys=2000).problem
+    plain, noisy = (best_layout(problem, model()) for model in (AnalyticalModel, FondOfShortBundles))
+    assert plain.bundle_size > 1000
+    assert noisy.bundle_seconds == plain.bundle_seconds > 0.02
 
 
 def test_few_keys_need_no_larger_cache():
