@@ -207,7 +207,7 @@ def _keyed_state(stages: Sequence[Stage]) -> KeyedState:
         keys=np.array([stage.keys.count if stage.keys else 0 for stage in stages]),
         key_classes=np.array([class_table(stage.keys) for stage in stages]),
         miss=_by_resource([stage.miss for stage in stages]),
-        in_time_windows=np.array([bool(window and not window.counted) for window in windows]),
+        in_time_windows=np.array([stage.in_time_windows for stage in stages]),
         overlap=np.array([each.length / each.slide if each and each.slide else 1.0 for each in windows]),
         is_counted=np.array(list(map(bool, uses))),
         **{name: np.array([getattr(each or StateUse, name) for each in uses], float) for name in counts},

@@ -181,6 +181,10 @@ class Stage:
     def has_bundles(self) -> bool:
         return self.python and not self.embedded
 
+    @property
+    def in_time_windows(self) -> bool:
+        return bool(self.window and not self.window.counted)
+
 
 @dataclass(frozen=True)
 class Link:

@@ -57,8 +57,8 @@ def cached_bytes(stage: Stage, layout: Layout, at: int) -> float:
     """The memory that the caches of one subtask take once they are full, or hold all of its keys."""
     if not (stage.keys and (state := stage.keys.state)):
         return 0
-    is_always_new = stage.window and not stage.window.counted  # Windows that have fired stay cached.
-    own_keys = math.inf if is_always_new else stage.keys.count / layout.parallelism[at]
+    # Windows that have fired stay cached, so new ones fill any cache.
+    own_keys = math.inf if stage.in_time_windows else stage.keys.count / layout.parallelism[at]
     keys = min(own_keys, layout.cache_size / max(state.entries, 1))
     in_a_map = (
         min(state.map_entries.count / stage.keys.count, layout.map_read_cache_size)

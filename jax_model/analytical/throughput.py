@@ -76,8 +76,8 @@ def share_of_cores(batch: LayoutBatch, constants: Constants, bundled: Array, rat
 def _bundled(batch: LayoutBatch, constants: Constants, loads: Array) -> Array:
     """The records in each stage's bundles at saturation. Flink's timer takes two ticks or more.
 
-    A backlog fills a bundle before that. A subtask has one if it is nearly the bottleneck, or if the ends of
-    bundles of the default size would make it that.
+    A backlog fills a bundle before that. A subtask has one if it is nearly the bottleneck, and is always
+    taken to have one under bundles larger than the default.
     """
     period = loads.max(axis=(1, 2))[:, None]
     arriving = batch.stages.inflow * batch.placement.shares / period

@@ -41,7 +41,7 @@ class StateCacheLever(SettingLever):
         if not (states := _cached_states(context, workload)):
             return []
         written, of_keys = context.graph.as_written, sum(keys.count * state.entries for keys, state in states)
-        windowed = [x.keys for x in workload.stages if x.python and x.window and not x.window.counted]
+        windowed = [x.keys for x in workload.stages if x.python and x.in_time_windows]
         windows_for_a_record = sum(keys.state.fetches for keys in windowed if keys and keys.state)
         sizes = {
             size
