@@ -39,6 +39,7 @@ from pyflink_panda.profile.samples.runs import SAMPLE_RECORDS
 from pyflink_panda.solve.answers import Questions
 from pyflink_panda.solve.planner import Planner
 from pyflink_panda.solve.problem_building import build_problem
+from to_the_end import lines_out
 from turns import Turn
 
 SLOTS = 8
@@ -64,12 +65,17 @@ class OfferedLoad(NamedTuple):
 
 @dataclass(frozen=True)
 class PilotedApplication:
-    """An application that is ready to deploy. `measure`, called once, gives its start-up time and results."""
+    """An application that is ready to deploy.
+
+    `measure`, called once, gives its start-up time and what the driver saw. Or else `results` gives the lines
+    that a layout makes of the first so many of each input.
+    """
 
     captured: Captured
     context: PlanningContext
     host: Host
     measure: Callable[[Layout, Sequence[OfferedLoad]], tuple[float, list[DriverResult]]]
+    results: Callable[[Layout, int], list[str]]
 
     def problem(self, rate: float | None = None, latency: float | None = None) -> Problem:
         context = replace(self.context, options=self.context.options._replace(rate=rate, latency=latency))
@@ -164,7 +170,11 @@ def piloted(application: Application) -> Iterator[PilotedApplication]:
             captured.configuration.set("heartbeat.timeout", "1 h")  # It may wait long for its turn.
             return run_under_load(with_counters(captured, schedule.control), layout, schedule, sources, sink)
 
-        yield (job := PilotedApplication(captured, context, host, measured))
+        def results(layout: Layout, records: int) -> list[str]:
+            inputs = zip(sources, Lines(application).texts(range(records)), strict=True)
+            return lines_out(captured, layout, list(inputs), sink)
+
+        yield (job := PilotedApplication(captured, context, host, measured, results))
 
 
 @contextmanager

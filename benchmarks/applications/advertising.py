@@ -89,7 +89,7 @@ def click_through(clicks, impressions):
 
 
 APPLICATIONS = (
-    Application("advertisement, clicks", counts, [click], "any"),
-    Application("advertisement, impressions", counts, [impression], "any"),
-    Application("advertisement, join", click_through, [click, impression], "any"),
+    Application("advertisement, clicks", counts, [click], "keyed"),
+    Application("advertisement, impressions", counts, [impression], "keyed"),
+    Application("advertisement, join", click_through, [click, impression], "keyed"),
 )

@@ -15,7 +15,8 @@ class Application(NamedTuple):
     """A job, and the `inputs` that each draw a line of one source. They repeat after `distinct_lines`.
 
     A `sealed` one is run to report, never to decide anything. If it `can_be_async`, its job takes `is_async`,
-    and then has its lookup rewritten as an expert would.
+    and then has its lookup rewritten as an expert would. Where the `order` lets a line out vary, only its
+    `compared_part` has to be equal between two plans.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Application(NamedTuple):
     emulated: bool = False
     can_be_async: bool = False
     distinct_lines: int = 20_011
+    compared_part: Callable[[str], str] = str
 
     def rewritten(self) -> "Application":
         return self._replace(job=functools.partial(self.job, is_async=True))

@@ -94,9 +94,14 @@ def serial_stage(lines):
     return learnt.map(assess).map(as_a_line, Types.STRING())
 
 
+def before_the_baseline(line):
+    """A payment's baseline depends on those that came before it."""
+    return line.partition('"baseline"')[0]
+
+
 APPLICATIONS = (
     Application("enrichment", enrichment, [payment], order="any", can_be_async=True),
     Application("model scoring", model_scoring, [payment], order="any"),
     Application("hot keys", hot_keys, [payment], order="keyed"),
-    Application("serial stage", serial_stage, [payment], order="any"),
+    Application("serial stage", serial_stage, [payment], order="any", compared_part=before_the_baseline),
 )

@@ -62,8 +62,19 @@ def hot_keys(lines):
     return by_merchant.process(MerchantsTotal()).map(as_a_line, Types.STRING())
 
 
+def before_the_total(line):
+    return line.partition('"total"')[0]
+
+
 APPLICATIONS = (
-    Application("serial stage, emulated", serial_stage, [payment], order="any", emulated=True),
+    Application(
+        "serial stage, emulated",
+        serial_stage,
+        [payment],
+        order="any",
+        emulated=True,
+        compared_part=before_the_total,
+    ),
     Application("hot keys, emulated", hot_keys, [payment], order="keyed", emulated=True),
     Application("large model, emulated", large_model, [payment], order="any", emulated=True),
 )

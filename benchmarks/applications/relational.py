@@ -58,6 +58,6 @@ def sql_join(orders, payments):
 
 
 APPLICATIONS = (
-    Application("SQL window", sql_window, [search], order="any"),
-    Application("SQL join", sql_join, [order, order], order="any"),
+    Application("SQL window", sql_window, [search], order="keyed"),
+    Application("SQL join", sql_join, [order, order], order="keyed"),
 )

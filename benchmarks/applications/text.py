@@ -32,6 +32,11 @@ def word_count(lines):
     return counts.map(lambda count: f"{count[0]} {count[1]} {count[2]}\n", Types.STRING())
 
 
+def word_and_count(line):
+    """Which sentence brings a word to a count depends on their order."""
+    return line.partition(" ")[2]
+
+
 def tweet(rng):
     return json.dumps({"id": SERIAL, "text": tweets.generate_text(rng)})
 
@@ -42,6 +47,6 @@ def sentiment(lines):
 
 
 APPLICATIONS = (
-    Application("word count", word_count, [sentence], order="any"),
+    Application("word count", word_count, [sentence], order="any", compared_part=word_and_count),
     Application("sentiment", sentiment, [tweet], order="any"),
 )
