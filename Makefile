@@ -71,10 +71,11 @@ benchmark: java .venv/installed
 
 peers: java .venv/installed
 	$(WITH_SERVERS) benchmarks/compare.py benchmarks/peers.jsonl docs/peers.svg
+	$(WITH_SERVERS) benchmarks/equal_outputs.py benchmarks/peers.jsonl
 	$(WITH_SERVERS) benchmarks/goals.py benchmarks/goals.jsonl
 
 weights: .venv/installed
-	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --output jax_model/weights.npz
+	$(BIN)/pyflink-panda train benchmarks/corpus.jsonl --pretrain 50000 --output jax_model/weights.npz
 
 applications: java .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=examples python benchmarks/measure_applications.py benchmarks/applications.jsonl --sealed

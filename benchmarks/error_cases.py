@@ -15,9 +15,15 @@ from jax_model.gnn.model import LearnedModel
 from jax_model.prediction import Estimate, Part
 from jax_model.simulator.constants import SimulatorConstants
 from jax_model.training.corpus import read_corpus
-from jax_model.training.levers import without_levers
 from jax_model.training.predictors import log_errors, predictor_of, simulator_with
-from jax_model.training.samples import Sample, layout_batch_for, paced_samples, rates_of, saturated_samples
+from jax_model.training.samples import (
+    Sample,
+    layout_batch_for,
+    paced_samples,
+    rates_of,
+    saturated_samples,
+    without_levers,
+)
 
 MODEL = LearnedModel()
 _SHORT_BUNDLE_SECONDS, _RESAMPLES = 0.05, 2000

@@ -1,6 +1,6 @@
-"""The range that was measured, and how far outside it a job lies."""
+"""The range that was measured or simulated, and how far outside it a job lies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ from jax_model.layout_batch import LayoutBatch
 from jax_model.placement import Array
 from jax_model.prediction import Resource
 
-Coverage = Mapping[str, float]  # The most that was measured, by dimension.
-_LEAST_REPORTED_FACTOR = 1.2
+Coverage = Mapping[str, float]  # The largest value, by dimension.
+_LEAST, _LEAST_REPORTED_FACTOR = 1e-9, 1.2
 
 
 class _Dimension(NamedTuple):
@@ -37,9 +37,14 @@ def coverage_of(batch: LayoutBatch) -> Coverage:
     return {name: float(dimension.of(batch).max()) for name, dimension in _DIMENSIONS.items()}
 
 
+def widest(ranges: Sequence[Coverage]) -> Coverage:
+    """The range that holds all these."""
+    return {name: max(_LEAST, *(each[name] for each in ranges)) for name in _DIMENSIONS}
+
+
 def distances(batch: LayoutBatch, coverage: Coverage) -> Array:
-    """How far each layout lies outside the measured range: the logarithm of the largest factor, or 0."""
-    factors = [each.of(batch).max(axis=1) / max(coverage[name], 1e-9) for name, each in _DIMENSIONS.items()]
+    """How far each layout lies outside the range: the logarithm of the largest factor, or 0."""
+    factors = [each.of(batch).max(axis=1) / coverage[name] for name, each in _DIMENSIONS.items()]
     return np.asarray(np.log(np.maximum(factors, 1)).max(axis=0))
 
 

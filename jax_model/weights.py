@@ -13,13 +13,10 @@ import numpy as np
 
 from jax_model.coverage import Coverage
 from jax_model.placement import Array
+from jax_model.weight_migrations import migrated
 
 SHIPPED = Path(__file__).with_name("weights.npz")
-_FORMAT = 2  # Names the constants, the features and the networks' shapes too: weights fit no others.
-CONSTANTS_OF_LEVERS = (  # Of threads and fan-outs, which format 1 lacks.
-    *("handover", "handover_beside_python", "not_overlapped", "draining"),
-    *("fan_out", "block_round_trip", "shortest_block_seconds", "block_stretch"),
-)
+_FORMAT = 3  # Names the constants, the features and the networks' shapes too: weights fit no others.
 _MOST_BYTES = 64 * 2**20
 
 Constants = Mapping[str, float]  # The analytical model's fitted constants, by name.
@@ -31,11 +28,13 @@ Ensemble = Mapping[str, Array]
 class Weights:
     """All that training yields: the analytical constants, the measured range, and the two ensembles.
 
-    `errors` holds what validation found: how far to trust the networks, and how wide intervals are.
+    The `trained_range` holds the simulated deployments too. `errors` holds what validation found: how far
+    to trust the networks, and how wide intervals are.
     """
 
     constants: Constants
     coverage: Coverage
+    trained_range: Coverage
     errors: Mapping[str, float]
     throughput: Ensemble
     latency: Ensemble
@@ -98,18 +97,8 @@ def _arrays(path: Path) -> dict[str, Array]:
         raise ValueError(f"{path} is damaged, or is not a file that `pyflink-panda train` wrote") from None
     if is_too_large:
         raise ValueError(f"{path} unpacks to over {_MOST_BYTES // 2**20} MB, which is too much for weights")
-    if (found := np.asarray(arrays.pop("format", None)).tolist()) not in (1, _FORMAT):
+    if (found := np.asarray(arrays.pop("format", None)).tolist()) not in (1, 2, _FORMAT):
         raise ValueError(
-            f"{path} has weights of format {found!s:.20}; this release reads formats 1 and {_FORMAT}"
+            f"{path} has weights of format {found!s:.20}; this release reads formats 1 to {_FORMAT}"
         )
-    return arrays if found == _FORMAT else _from_format_1(arrays)
-
-
-def _from_format_1(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Those weights saw no threads and no fan-out, so they take the shipped constants for them.
-
-    Their other constants already hold the waits for a core.
-    """
-    shipped = shipped_weights().constants
-    added = {f"constants/{name}": np.array(shipped[name]) for name in CONSTANTS_OF_LEVERS}
-    return arrays | added | {"coverage/threads": np.array(1.0), "constants/core_queue": np.array(1e-9)}
+    return arrays if found == _FORMAT else migrated(arrays, found, _flat(shipped_weights()))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_model.analytical.buffers import BUFFER_BYTES
-from jax_model.analytical.bundles import BUNDLE_PRIORS, backlog_seconds, bundles
+from jax_model.analytical.bundles import BUNDLE_PRIORS, Bundles, backlog_seconds, bundles
 from jax_model.analytical.engine import slowness
 from jax_model.analytical.loads import demands_of, engine_share, paid_parts, shared_loads, summed_over
 from jax_model.analytical.throughput import share_of_cores
@@ -31,17 +31,18 @@ _BUSIEST, _MOST_LOAD = 0.93, 1.2
 
 
 class Delays(NamedTuple):
-    """Where a record waits. `seconds`, `busy` and `cycle` are by layout and stage.
+    """Where a record waits. The first four fields are by layout and stage.
 
-    `seconds` is zero off the slowest path, and a bundle closes once in each `cycle`. The next two are by
-    layout. `core_utilization` is the share of the cores that is busy, with the closing of bundles.
-    `unmeasured` is how much of the latency hangs on the offsets between timers, on the engine's work, or on a
-    resource that is nearly full.
+    `seconds` is zero off the slowest path, and `backlog` is the part of a bundle's wait that a jam adds. The
+    next two are by layout. `core_utilization` is the share of the cores that is busy, with the closing of
+    bundles. `unmeasured` is how much of the latency hangs on the offsets between timers, on the engine's
+    work, or on a resource that is nearly full.
     """
 
     seconds: Array
     busy: Array
-    cycle: Array
+    bundles: Bundles
+    backlog: Array
     core_utilization: Array
     unmeasured: Array
     waits: Waits
@@ -79,9 +80,8 @@ def delays(batch: LayoutBatch, constants: Constants, parts: Array, rates: Array)
     core_utilization = np.minimum(share_of_cores(batch, constants, _held(bundled.records), rates), 1)
     fullness = np.clip(load.max(axis=1), core_utilization, 1)
     unmeasured = by_chance**2 + (engine_share(batch, parts) * fullest.max(axis=1)) ** 2 + fullness**2
-    return Delays(
-        spent.sum(axis=2), busy, bundled.cycle, core_utilization, unmeasured, Waits(seconds, spent, queued)
-    )
+    waits = Waits(seconds, spent, queued)
+    return Delays(spent.sum(axis=2), busy, bundled, backlog, core_utilization, unmeasured, waits)
 
 
 def _held(arrivals: Array) -> Array:

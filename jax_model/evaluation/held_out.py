@@ -9,9 +9,8 @@ from jax_model.gnn.model import LearnedModel
 from jax_model.prediction import Estimate
 from jax_model.simulator.constants import SimulatorConstants
 from jax_model.training.corpus import Deployment, Family, scaled_in_order
-from jax_model.training.levers import without_levers
 from jax_model.training.predictors import Predictor, predictor_of, simulator_with
-from jax_model.training.samples import Sample, paced_samples, saturated_samples
+from jax_model.training.samples import Sample, paced_samples, saturated_samples, without_levers
 from jax_model.training.validation import TooFewQueries, train
 from jax_model.weights import Weights
 from jax_model.workload import Layout
@@ -114,7 +113,7 @@ def _models(weights: Weights | None, seen: Sequence[Deployment] | None) -> dict[
         "analytical": predictor_of(AnalyticalModel(weights)),
     }
     if seen is not None:
-        plain = without_levers(samples[0]), without_levers(samples[1])  # As for the networks.
+        plain = without_levers(samples[0]), without_levers(samples[1])
         models |= {"simulator": simulator_with(weights, SimulatorConstants())}
         models |= {"no pilot": without_the_pilot(*plain), "boosting": gradient_boosting(*plain)}
     return models

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jax_model.analytical.engine import REFERENCE_SPEED
+from jax_model.analytical.buffers import BUFFER_BYTES
+from jax_model.analytical.engine import REFERENCE_SPEED, threads_in
 from jax_model.analytical.latency import Delays
 from jax_model.analytical.loads import demands_of, shared_loads, summed_over
 from jax_model.layout_batch import LayoutBatch
@@ -16,6 +17,7 @@ from jax_model.placement import NO_WORKER, Array
 from jax_model.prediction import Part, Resource
 from jax_model.workload import Kind
 
+NOWHERE = 2**30  # A row past the end of any array.
 # Maps, filters and their like differ only in what other features say.
 _DISTINCT_KINDS = (Kind.SOURCE, Kind.SINK, Kind.KEY_BY, Kind.WINDOW, Kind.CO_PROCESS)
 
@@ -39,20 +41,64 @@ class Graphs(NamedTuple):
 
 def throughput_graphs(batch: LayoutBatch, parts: Array, bundled: Array) -> Graphs:
     """The throughput network's input, from the analytical model's answer."""
-    return _graphs(batch, parts, [np.log(bundled / 1000) / 3 * batch.stages.python], [])
+    placement, has_bundles = batch.placement, batch.stages.in_a_worker
+    senders = np.maximum(placement.channels / np.maximum(placement.parallelism, 1), 1)
+    of_stages = [
+        np.log(bundled / 1000) / 3 * batch.stages.python,
+        # A bundle that is larger than the buffers before it holds up its senders.
+        has_bundles * np.log1p(bundled * batch.inputs.bytes / BUFFER_BYTES / senders) / 2,
+        has_bundles * np.log1p(bundled * batch.outputs.bytes * batch.stages.selectivity / BUFFER_BYTES) / 3,
+        np.log(senders) / 3,
+        np.log(threads_in(batch)) / 3,
+        placement.fanned_out,
+    ]
+    return _graphs(batch, parts, of_stages, _size(batch))
 
 
 def latency_graphs(batch: LayoutBatch, parts: Array, delays: Delays, rates: Array) -> Graphs:
     """The latency network's input, from the analytical model's delays."""
-    total = delays.seconds.sum(axis=1, keepdims=True)
-    load = rates[:, None] * shared_loads(demands_of(batch, parts), batch).max(axis=(1, 2))[:, None]
-    cycle = np.log1p(delays.cycle / batch.jobs.bundle_seconds)
-    return _graphs(
-        batch,
-        parts,
-        [delays.seconds / total, delays.busy, cycle],
-        [np.minimum(load, 1.5), np.log(total) / 3, delays.unmeasured[:, None]],
+    total, tick, bundles = (
+        delays.seconds.sum(axis=1, keepdims=True),
+        batch.jobs.bundle_seconds,
+        delays.bundles,
     )
+    loads = np.minimum(rates[:, None, None] * shared_loads(demands_of(batch, parts), batch), 1.5)
+    has_bundles = batch.stages.in_a_worker & batch.placement.enters
+    on_the_path = has_bundles & (delays.seconds > 0)
+    arriving = rates[:, None] * batch.stages.inflow / np.maximum(batch.placement.parallelism, 1)
+    of_stages = [
+        delays.seconds / total,
+        delays.busy,
+        np.log1p(bundles.cycle / tick),
+        *(delays.waits.spent[..., each] / total for each in (Part.STEP, Part.ENTRY, Part.RECEIVE)),
+        *(loads[..., each] for each in Resource),
+        has_bundles * delays.backlog / total,
+        has_bundles * np.log1p(bundles.closing / tick),
+        has_bundles * np.log1p(bundles.seconds / tick) / 2,
+        has_bundles * np.minimum(bundles.records / batch.jobs.bundle_size, 1),
+        has_bundles * np.tanh(np.log(np.maximum(arriving * tick, 1e-9)) / 4),
+        has_bundles * bundles.later,
+        np.log1p(np.cumsum(on_the_path, axis=1)),
+        np.log1p(arriving * batch.inputs.bytes * bundles.cycle / BUFFER_BYTES) / 2,
+        *(has_bundles * each for each in _in_whole_ticks(delays, tick)),
+        np.log(threads_in(batch)) / 3,
+    ]
+    # The bundle before a stage may lie further upstream than the messages travel.
+    told = [delays.busy, np.log1p(bundles.cycle / tick), *_in_whole_ticks(delays, tick)]
+    of_stages += _of_the_previous_bundle(batch, on_the_path, told)
+    of_jobs = [
+        loads.max(axis=(1, 2))[:, None],
+        np.log(total) / 3,
+        delays.unmeasured[:, None],
+        delays.core_utilization[:, None],
+        *loads.max(axis=1).T[:, :, None],
+        np.log(total / tick) / 3,
+        np.log1p(on_the_path.sum(axis=1, keepdims=True)),
+        np.log1p((has_bundles * bundles.closing / tick).max(axis=1, keepdims=True)),
+        (on_the_path * delays.backlog).sum(axis=1, keepdims=True) / total,
+        *_size(batch),
+    ]
+    return _graphs(batch, parts, of_stages, of_jobs)
 
 
 def rows_of(batch: LayoutBatch) -> Array:
@@ -75,7 +121,7 @@ def _graphs(batch: LayoutBatch, parts: Array, of_stages: list[Array], of_jobs: l
     return Graphs(
         operators=_table([*_operators(batch), *by_resource, *of_stages], real),
         workers=_table([loads[..., Resource.GIL], np.log1p(threads) / 2], real),
-        worker_of=np.where(placement.workers == NO_WORKER, 2**30, worker_rows)[real].astype(np.int32),
+        worker_of=np.where(placement.workers == NO_WORKER, NOWHERE, worker_rows)[real].astype(np.int32),
         host_of=np.nonzero(real)[0].astype(np.int32),
         hosts=_table([*_hosts(batch), *loads.max(axis=1).T[:, :, None], *of_jobs], real[:, :1]),
         flows=flows,
@@ -108,6 +154,35 @@ def _operators(batch: LayoutBatch) -> list[Array]:
         np.log(parallelism) / 3,
         np.log(np.maximum(placement.shares * parallelism, 1)),
     ]
+
+
+def _in_whole_ticks(delays: Delays, tick: Array) -> list[Array]:
+    """What the analytical model smooths over: a cycle takes whole ticks, and results wait for the next."""
+    closing = delays.bundles.closing / tick
+    smooth = (1 + closing) / (1 - delays.busy)
+    whole = np.ceil(smooth + 1e-6)
+    processing = delays.busy * whole + closing
+    return [2 * (whole - smooth) / smooth, 2 / whole, -processing % 1 / (1 + processing), np.tanh(processing)]
+
+
+def _of_the_previous_bundle(batch: LayoutBatch, on_the_path: Array, columns: list[Array]) -> list[Array]:
+    """For each bundle on the slowest path, the values of the bundle before it, and what the two share."""
+    placement = batch.placement
+    latest = np.maximum.accumulate(np.where(on_the_path, np.arange(on_the_path.shape[1]), -1), axis=1)
+    previous = np.roll(latest, 1, axis=1)
+
+    def there(values: Array) -> Array:
+        return np.take_along_axis(values, previous, axis=1)
+
+    subtasks = np.log(np.maximum(placement.parallelism, 1)) / 3
+    shared = [there(each) == each for each in (placement.threads, placement.workers)]
+    return [on_the_path * (previous >= 0) * each for each in (*map(there, [*columns, subtasks]), *shared)]
+
+
+def _size(batch: LayoutBatch) -> list[Array]:
+    """The cores, and the subtasks with bundles for each of them."""
+    subtasks = (batch.placement.enters * batch.placement.parallelism).sum(axis=1, keepdims=True)
+    return [np.log(np.maximum(batch.jobs.cores, 1)) / 4, np.log1p(subtasks / batch.jobs.cores) / 2]
 
 
 def _hosts(batch: LayoutBatch) -> list[Array]:

@@ -33,25 +33,26 @@ class LearnedModel(AnalyticalModel):
 
     def predictions_for(self, batch: LayoutBatch) -> list[Prediction]:
         distance = distances(batch, self.weights.coverage)
-        parts, uncertainty = self._parts(batch, distance)
+        parts, uncertainty = self._parts(batch)
         spread = spreads(self.weights.errors, "throughput", uncertainty, distance)
         return predictions(batch, parts, spread * widening_for_timed_stages(batch, parts))
 
     def latencies_for(self, batch: LayoutBatch, rates: Sequence[float]) -> list[Estimate]:
         weights, distance = self.weights, distances(batch, self.weights.coverage)
-        trust, parts = self._trust("latency", distance), self._parts(batch, distance).values
+        trust, parts = self._trust("latency", batch), self._parts(batch).values
         seconds, uncertainty = corrected_latency(
             batch, weights.constants, weights.latency, trust, parts, np.array(rates)
         )
         spread = spreads(weights.errors, "latency", uncertainty, distance) * widening_for_levers(batch)
         return list(map(Estimate, seconds.tolist(), spread.tolist()))
 
-    def _parts(self, batch: LayoutBatch, distance: Array) -> CorrectedValues:
-        trust = self._trust("throughput", distance)
+    def _parts(self, batch: LayoutBatch) -> CorrectedValues:
+        trust = self._trust("throughput", batch)
         return corrected_parts(batch, self.weights.constants, self.weights.throughput, trust)
 
-    def _trust(self, quantity: str, distance: Array) -> Array:
-        """The weight of the corrections: what validation bore out, fading outside the measured range."""
+    def _trust(self, quantity: str, batch: LayoutBatch) -> Array:
+        """The weight of the corrections: what validation bore out, fading outside the trained range."""
+        distance = distances(batch, self.weights.trained_range)
         return np.asarray(self.weights.errors[f"{quantity}_trust"] * np.exp(-distance))
 
 

@@ -86,6 +86,11 @@ class Job:
         return sum(host.pieces_of_work for host in self._hosts)
 
     @property
+    def completions(self) -> int:
+        """How often an operator has been done with some records."""
+        return sum(len(each.completions) for placed in self.placed for each in placed.subtask.instances)
+
+    @property
     def lag(self) -> int:
         """The records that no source has read. An idle one reads at once, but is simulated in steps."""
         sources = ((x.subtasks.copies, x.subtask.feed) for x in self.placed if x.chain.is_a_source)

@@ -1,5 +1,6 @@
 """Measures a simulated job as the training corpus measured real ones: at saturation, and at a steady rate."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _STEADY, _BUSY = 1.1, 0.3
 _ENDLESS_BACKLOG, _MOST_LEAD = Load((-1e8, 1e7)), 20_000
 _LEAST_COMPLETIONS, _LEAST_RECORDS = 6, 1000
 _MOST_SEEDS, _LONGEST_SECONDS = 6, 12
+_LEAST_IN_A_WINDOW, _QUICK_COMPLETIONS = 8, 2000
 
 
 class _Pace(NamedTuple):
@@ -39,7 +41,7 @@ def throughput_of(blueprint: Blueprint, constants: SimulatorConstants) -> float:
         rates = [pace.rate for pace in paces if pace.busy >= _BUSY * busiest]
         is_steady = len(paces) > 1 and max(paces).rate <= _STEADY * min(*rates, blueprint.most_throughput)
         if is_steady or job.pieces_of_work >= _MOST_PIECES_OF_WORK:
-            return min(rates)
+            return min(*rates, blueprint.most_throughput)  # The slowest may have no pace yet.
 
 
 def _paces(job: Job, since: float) -> Iterator[_Pace]:
@@ -55,20 +57,37 @@ def _paces(job: Job, since: float) -> Iterator[_Pace]:
 
 def latency_of(blueprint: Blueprint, constants: SimulatorConstants, rate: float) -> float:
     """The latency's 95th percentile at a source rate. It is the median over several offsets of timers."""
-    operators = [operator for chain in blueprint.chains for operator in chain.operators]
-    cycle = 2 * max((each.bundling.seconds for each in operators if each.bundling), default=0)
-    opens = 0.7 + cycle
-    closes, found, pieces = opens + max(2.5, 2 * cycle), list[float](), 0
+    found, pieces = list[float](), 0
     while pieces < _PIECES_OF_WORK and len(found) < _MOST_SEEDS:
         job = Job(blueprint, constants, Conditions(Load((0, rate)), seed=len(found)))
-        job.run_until(closes)
-        while job.now < closes + max(_LONGEST_SECONDS, 6 * cycle) and not _is_past(job, closes):
-            job.run_until(job.now + 0.1 + cycle / 4)
-        job.run_until(job.now + 0.01 + (job.now - closes) / 2)  # For the slower input of a join.
-        seconds = latency_of_input(job, opens, closes)
-        found.append((job.now - opens if seconds is None else seconds) + constants.socket_seconds)
+        found.append(_latency_in(job, blueprint, rate, math.inf) + constants.socket_seconds)
         pieces += job.pieces_of_work
     return float(np.exp(np.median(np.log(found))))
+
+
+def quick_latency_of(blueprint: Blueprint, constants: SimulatorConstants, rate: float, seed: int) -> float:
+    """That percentile under one offset of the timers, from a run that is cut short if it has many events."""
+    job = Job(blueprint, constants, Conditions(Load((0, rate)), seed=seed))
+    return _latency_in(job, blueprint, rate, _QUICK_COMPLETIONS) + constants.socket_seconds
+
+
+def _latency_in(job: Job, blueprint: Blueprint, rate: float, most_completions: float) -> float:
+    """Runs a new job for a window of input, which is long enough for each subtask to get some records."""
+    operators = [(chain, each) for chain in blueprint.chains for each in chain.operators if each.inflow]
+    cycle = 2 * max((each.bundling.seconds for _, each in operators if each.bundling), default=0)
+    sparsest = min(rate * each.inflow / sum(x.copies for x in chain.classes) for chain, each in operators)
+    opens = 0.7 + cycle
+    closes = opens + max(2.5, 2 * cycle, _LEAST_IN_A_WINDOW / sparsest)
+    for time in np.geomspace(closes / 16, closes, 9).tolist():
+        job.run_until(time)
+        if job.completions > most_completions and time >= 3 * cycle:
+            opens, closes = min(opens, time / 3), time
+            break
+    while job.now < closes + max(_LONGEST_SECONDS, 6 * cycle) and not _is_past(job, closes):
+        job.run_until(job.now + min(0.1, closes / 16) + cycle / 4)
+    job.run_until(job.now + 0.01 + (job.now - closes) / 2)  # For the slower input of a join.
+    seconds = latency_of_input(job, opens, closes)
+    return job.now - opens if seconds is None else seconds
 
 
 def _is_past(job: Job, time: float) -> bool:

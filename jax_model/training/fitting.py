@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.optimize import least_squares
 
-from jax_model.analytical.latency import delays
+from jax_model.analytical.latency import LATENCY_PRIORS, delays
 from jax_model.analytical.loads import demands_of, shared_loads
-from jax_model.analytical.throughput import parts_at_saturation, seconds_per_record
+from jax_model.analytical.throughput import THROUGHPUT_PRIORS, parts_at_saturation, seconds_per_record
 from jax_model.placement import Array
 from jax_model.prediction import Resource
-from jax_model.training.samples import Sample, layout_batch_for, logs_of, rates_of
+from jax_model.training.corpus import scaled_in_order
+from jax_model.training.samples import Sample, layout_batch_for, logs_of, rates_of, without_levers
+from jax_model.weight_migrations import CONSTANTS_OF_LEVERS
 from jax_model.weights import Constants
 
 _USUAL_ERROR = 0.1  # Larger log errors count less and less.
@@ -20,7 +22,36 @@ _IDLE_CORES = 0.1  # Below about this, the use of the cores says little about th
 _MOST_EVALUATIONS = 12
 
 
-def fitted_throughput(samples: Sequence[Sample], known: Constants, prior: Constants) -> Constants:
+def fitted_constants(
+    saturated: Sequence[Sample], paced: Sequence[Sample], start: Constants | None
+) -> Constants:
+    """All constants, fitted from their priors or from `start`.
+
+    From the priors, the few samples with threads or a fan-out fit only those two levers' own constants.
+    """
+    if start:
+        return _refitted(saturated, paced, start, start)
+    priors = {**THROUGHPUT_PRIORS, **LATENCY_PRIORS}
+    constants = _refitted(without_levers(saturated), without_levers(paced), priors, priors)
+    saturated, paced = (
+        [x for x in each if scaled_in_order(x.deployment.layout)] for each in (saturated, paced)
+    )
+    return _refitted(saturated, paced, constants, {name: priors[name] for name in CONSTANTS_OF_LEVERS})
+
+
+def _refitted(
+    saturated: Sequence[Sample], paced: Sequence[Sample], known: Constants, priors: Constants
+) -> Constants:
+    """The `known` constants, with those that have `priors` fitted as far as there are samples."""
+    constants = dict(known)
+    steps = (_fitted_throughput, saturated, THROUGHPUT_PRIORS), (_fitted_latency, paced, LATENCY_PRIORS)
+    for fitted, samples, names in steps:
+        if samples:
+            constants |= fitted(samples, constants, {name: priors[name] for name in names if name in priors})
+    return constants
+
+
+def _fitted_throughput(samples: Sequence[Sample], known: Constants, prior: Constants) -> Constants:
     """Fits throughput's constants, also to the cores used, which tell of the work off the bottleneck.
 
     Those that have no `prior` stay as `known`.
@@ -40,7 +71,7 @@ def fitted_throughput(samples: Sequence[Sample], known: Constants, prior: Consta
     return _fitted(lambda each: errors({**known, **each}), prior)
 
 
-def fitted_latency(samples: Sequence[Sample], known: Constants, prior: Constants) -> Constants:
+def _fitted_latency(samples: Sequence[Sample], known: Constants, prior: Constants) -> Constants:
     """Fits latency's constants. The `known` ones are those of throughput."""
     batch, rates, measured = layout_batch_for(samples), rates_of(samples), logs_of(samples)
     parts, _ = parts_at_saturation(batch, known)

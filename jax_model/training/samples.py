@@ -14,6 +14,7 @@ from jax_model.training.corpus import (
     Usage,
     had_no_foreign_load,
     is_steady,
+    scaled_in_order,
     workload_at,
 )
 from jax_model.workload import Host, Layout, Workers, Workload
@@ -71,8 +72,17 @@ def rates_of(samples: Sequence[Sample]) -> Array:
     return np.array([sample.rate for sample in samples], float)
 
 
+def measurements_of(samples: Sequence[Sample]) -> Array:
+    return np.array([sample.measured for sample in samples])
+
+
 def logs_of(samples: Sequence[Sample]) -> Array:
-    return np.log([sample.measured for sample in samples])
+    return np.log(measurements_of(samples))
+
+
+def without_levers(samples: Iterable[Sample]) -> list[Sample]:
+    """The samples that have neither threads nor a fan-out."""
+    return [each for each in samples if not scaled_in_order(each.deployment.layout)]
 
 
 def sustained_throughput(workload: Workload, layout: Layout, point: Measurement) -> float:

@@ -11,8 +11,8 @@ from jax_model.gnn.intervals import Uncertainty, calibrated
 from jax_model.gnn.model import LearnedModel, corrected_latency, corrected_parts
 from jax_model.placement import Array
 from jax_model.training.ensembles import fit
-from jax_model.training.levers import with_constants_of_levers, without_levers
 from jax_model.training.predictors import log_errors, predictor_of
+from jax_model.training.pretraining import Pretrained
 from jax_model.training.samples import Sample, layout_batch_for, rates_of
 from jax_model.weights import Weights
 
@@ -40,27 +40,16 @@ class Trained(NamedTuple):
     validation: dict[str, ValidationErrors]  # By quantity.
 
 
-def train(saturated: Sequence[Sample], paced: Sequence[Sample], start: Weights | None = None) -> Trained:
+def train(
+    saturated: Sequence[Sample], paced: Sequence[Sample], start: Weights | Pretrained | None = None
+) -> Trained:
     """Fits weights, with the networks trusted as far as validation bears them out, and calibrated intervals.
 
     Where there are too few queries to validate a quantity, it keeps the trust and the intervals of `start`.
     """
-    if start:
-        return _trained(saturated, paced, start)
-    # The few deployments with threads or a fan-out fit only the constants of those two levers.
-    plain = _trained(without_levers(saturated), without_levers(paced), None)
-    return plain._replace(weights=with_constants_of_levers(plain.weights, saturated, paced))
-
-
-def _trained(saturated: Sequence[Sample], paced: Sequence[Sample], start: Weights | None) -> Trained:
-    needed, queries = (1, _queries_of(saturated)) if start else (FOLDS, _queries_of(paced))
-    if len(queries) < needed:
-        wanted = "a query that is" if start else f"{FOLDS} queries that are"
-        raise TooFewQueries(
-            f"training needs steady measurements of {wanted} not held out, and there are {len(queries)}"
-        )
+    require_enough_queries(saturated, paced, from_weights=isinstance(start, Weights))
     validation = cross_validated(saturated, paced, start)
-    errors = dict(start.errors if start else {})
+    errors = dict(start.errors if isinstance(start, Weights) else {})
     for quantity, found in validation.items():
         trust = best_trust(found.network, found.analytical)
         shrunk = found.analytical + trust * (found.network - found.analytical)
@@ -70,13 +59,23 @@ def _trained(saturated: Sequence[Sample], paced: Sequence[Sample], start: Weight
     return Trained(replace(fit(saturated, paced, start), errors=errors), validation)
 
 
+def require_enough_queries(saturated: Sequence[Sample], paced: Sequence[Sample], from_weights: bool) -> None:
+    """Raises TooFewQueries if there are too few to train on, or to fine-tune `from_weights`."""
+    needed, queries = (1, _queries_of(saturated)) if from_weights else (FOLDS, _queries_of(paced))
+    if len(queries) < needed:
+        wanted = "a query that is" if from_weights else f"{FOLDS} queries that are"
+        raise TooFewQueries(
+            f"training needs steady measurements of {wanted} not held out, and there are {len(queries)}"
+        )
+
+
 def best_trust(network: Array, analytical: Array) -> float:
     """The share of the corrections that leaves the least of these log errors. A small corpus earns little."""
     return min(_TRUSTS, key=lambda trust: np.abs(analytical + trust * (network - analytical)).mean())
 
 
 def cross_validated(
-    saturated: Sequence[Sample], paced: Sequence[Sample], start: Weights | None
+    saturated: Sequence[Sample], paced: Sequence[Sample], start: Weights | Pretrained | None
 ) -> dict[str, ValidationErrors]:
     """The errors on queries left out in turn, for each quantity that was measured on enough of them."""
     samples = {"throughput": saturated, "latency": paced}

@@ -15,7 +15,10 @@ from pyflink_panda.core.files import write_atomically
 
 if TYPE_CHECKING:
     from jax_model.training.corpus import Deployment
+    from jax_model.training.pretraining import Pretrained
+    from jax_model.training.samples import Sample
 
+_LEAST_SIMULATED, _MOST_SIMULATED = 100, 200_000  # The most take about 6 GB of memory.
 Corpora = Annotated[
     list[Path], typer.Argument(exists=True, dir_okay=False, help="Measurements, as `collect` writes them.")
 ]
@@ -69,6 +72,14 @@ def train(
         bool, typer.Option("--fine-tune", help="Start from the shipped weights, or from --model.")
     ] = False,
     model: Model = None,
+    pretrain: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            max=_MOST_SIMULATED,
+            help="First learn from so many simulated deployments. 50,000 take 40 minutes on two cores.",
+        ),
+    ] = 0,
     json: Json = False,
 ) -> None:
     """Train the model on measurements, less the held-out queries. A job takes the result with --panda-model.
@@ -83,12 +94,22 @@ def train(
 
     with one_line_errors():
         _check_output("--output", output, corpora)
-        start = weights_from(model) if fine_tune or model else None
+        if pretrain and (fine_tune or model):
+            raise ValueError(
+                "--pretrain starts from nothing, so it goes with neither --fine-tune nor --model"
+            )
+        if 0 < pretrain < _LEAST_SIMULATED:
+            raise ValueError(f"--pretrain: expected at least {_LEAST_SIMULATED} deployments, got {pretrain}")
+        weights = weights_from(model) if fine_tune or model else None
         seen = [deployment for deployment in _read(corpora) if not deployment.held_out]
+        saturated, paced = saturated_samples(seen), paced_samples(seen)
+        validation.require_enough_queries(saturated, paced, from_weights=bool(weights))
+        start = _pretrained(pretrain, saturated, paced) if pretrain else weights
         with SESSION.terminal.progress("training"):
-            trained = validation.train(saturated_samples(seen), paced_samples(seen), start)
+            trained = validation.train(saturated, paced, start)
         write_atomically(output, encode_weights(trained.weights))
-    SESSION.terminal.say(f"trained on {units.counted(len(seen), 'deployment')}")
+    before = f", after {pretrain:,} simulated ones" if pretrain else ""
+    SESSION.terminal.say(f"trained on {units.counted(len(seen), 'deployment')}{before}")
     for quantity in (each for each in ("throughput", "latency") if each not in trained.validation):
         SESSION.terminal.say(
             f"{quantity} is not validated, and keeps its intervals: that takes {validation.FOLDS} queries"
@@ -101,7 +122,23 @@ def train(
         )
         scores[quantity] = {"network": network._asdict(), "analytical": analytical._asdict()}
     if json:
-        print(dumps({"format": 1, "deployments": len(seen), "validation": scores}, indent=2))
+        counts = {"deployments": len(seen), "simulated": pretrain}
+        print(dumps({"format": 1, **counts, "validation": scores}, indent=2))
+
+
+def _pretrained(count: int, saturated: list["Sample"], paced: list["Sample"]) -> "Pretrained":
+    """The ensembles after so many deployments, simulated under the constants that the samples give."""
+    from jax_model.synthetic.simulation import simulated_deployments
+    from jax_model.training.fitting import fitted_constants
+    from jax_model.training.pretraining import pretrain
+
+    constants, simulated = fitted_constants(saturated, paced, None), []
+    with SESSION.terminal.progress("simulating", count) as move_on:
+        for each in simulated_deployments(range(count), constants):
+            simulated.append(each)
+            move_on(len(simulated), "simulating")
+    with SESSION.terminal.progress("pre-training"):
+        return pretrain(simulated, constants)
 
 
 def evaluate(

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from jax_model.synthetic.draws import log_uniform
 from jax_model.workload import Layout, Workers
 from pyflink_panda.collect.load import Effort
 from pyflink_panda.collect.queries import Query
-from pyflink_panda.collect.scenarios import MOST_SECONDS, Scenario, log_uniform, random_selectivities
+from pyflink_panda.collect.scenarios import MOST_SECONDS, Scenario, random_selectivities
 
 _THREADS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _SCENARIOS = 2

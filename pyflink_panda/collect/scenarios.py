@@ -1,11 +1,11 @@
 """What can be changed in a running training query: costs, selectivities, skew and the rate."""
 
 import itertools
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jax_model.synthetic.draws import log_uniform
 from jax_model.workload import Flow, propagate_inflows
 from pyflink_panda.collect.load import Effort
 from pyflink_panda.collect.queries import Query
@@ -112,8 +112,3 @@ def random_selectivities(query: Query, skew: float, rng: random.Random) -> tuple
         selectivities.append(kept)
         outputs.append(kept * sum(inputs))
     return tuple(selectivities)
-
-
-def log_uniform(rng: random.Random, least: float, most: float) -> float:
-    """Draws a number whose logarithm is uniform between the bounds."""
-    return math.exp(rng.uniform(math.log(least), math.log(max(most, least))))

@@ -4,10 +4,11 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from jax_model.synthetic.draws import log_uniform
 from jax_model.workload import Layout, Workers, Workload
 from pyflink_panda.collect.load import Effort
 from pyflink_panda.collect.queries import Query
-from pyflink_panda.collect.scenarios import Scenario, log_uniform, random_selectivities
+from pyflink_panda.collect.scenarios import Scenario, random_selectivities
 
 
 def stateful_layout(rng: random.Random, workload: Workload, uniform: Sequence[Layout]) -> Layout:

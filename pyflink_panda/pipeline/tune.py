@@ -1,6 +1,7 @@
 """The whole flow, from a live environment to the stream graph that is submitted in its place."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -35,6 +36,8 @@ from pyflink_panda.profile.observed_costs import with_observed_costs
 from pyflink_panda.solve.planner import Planner
 from pyflink_panda.solve.tiny import is_tiny
 
+PlannerOnDemand = Callable[[], Planner]
+
 
 @contextmanager
 def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
@@ -43,18 +46,22 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
     with ExitStack() as stack:
         captured, stream_graph, status = None, None, Status.FAILED
         try:
-            job = capture(submission.environment, session.stream_hints, submission.planned)
-            captured = with_options(session, job, options)
-            for warning in (*advice.state_at_risk(captured.graph), *advice.arguments_at_risk(captured.graph)):
-                terminal.say(warning)
-            if notice := restoring_notice(captured.graph):
-                terminal.say(notice)
-            if session.command and session.command.snapshot:
-                from pyflink_panda.pipeline.snapshots import take_snapshot
+            with planner_for(session, options) as planner:
+                job = capture(submission.environment, session.stream_hints, submission.planned)
+                captured = with_options(session, job, options)
+                for warning in (
+                    *advice.state_at_risk(captured.graph),
+                    *advice.arguments_at_risk(captured.graph),
+                ):
+                    terminal.say(warning)
+                if notice := restoring_notice(captured.graph):
+                    terminal.say(notice)
+                if session.command and session.command.snapshot:
+                    from pyflink_panda.pipeline.snapshots import take_snapshot
 
-                take_snapshot(captured, options, session.command.snapshot, terminal)
-                raise SystemExit(Status.DONE)
-            plan = _plan(session, captured, options, job_name)
+                    take_snapshot(captured, options, session.command.snapshot, terminal)
+                    raise SystemExit(Status.DONE)
+                plan = _plan(session, captured, options, job_name, planner)
             if isinstance(plan, AppliedPlan):  # It may bring hints.
                 captured = replace(captured, graph=with_hints(captured.graph, plan.context.options))
                 plan = rescaled(captured, plan)
@@ -80,7 +87,9 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
         yield stream_graph
 
 
-def _plan(session: Session, captured: Captured, options: Options, job_name: str | None) -> Plan | AppliedPlan:
+def _plan(
+    session: Session, captured: Captured, options: Options, job_name: str | None, planner: PlannerOnDemand
+) -> Plan | AppliedPlan:
     """A plan from trials, from a file, or from the pilot and the optimiser."""
     command, terminal = session.command, session.terminal
     if captured.configuration.has(PARALLELISM_OVERRIDES) and not options.apply:
@@ -100,10 +109,27 @@ def _plan(session: Session, captured: Captured, options: Options, job_name: str 
     if options.apply:
         graph = with_remote_sources(captured, only_to_check=True).graph
         return saved_plan_for(options.apply, graph, options, job_name, session.times_applied[options.apply])
-    return new_plan(session, captured, options, job_name)
+    return new_plan(session, captured, options, job_name, planner)
 
 
-def new_plan(session: Session, captured: Captured, options: Options, job_name: str | None) -> Plan:
+@contextmanager
+def planner_for(session: Session, options: Options) -> Iterator[PlannerOnDemand]:
+    """Gives the function that starts the optimiser's process, once. The process ends with the block.
+
+    Where no input is too small to plan for, it starts at once, and loads while the job is read.
+    """
+    command = session.command
+    is_needed = not (command.snapshot or command.trials) if command else options.rate or options.latency
+    with ExitStack() as stack:
+        planner = functools.cache(lambda: stack.enter_context(Planner(options.model)))
+        if is_needed and not options.apply and not why_it_cannot_plan():
+            planner()
+        yield planner
+
+
+def new_plan(
+    session: Session, captured: Captured, options: Options, job_name: str | None, planner: PlannerOnDemand
+) -> Plan:
     """A plan from the pilot and the optimiser."""
     command, terminal = session.command, session.terminal
     if reason := why_it_cannot_plan():
@@ -116,14 +142,14 @@ def new_plan(session: Session, captured: Captured, options: Options, job_name: s
         return plan_for_a_tiny_input(captured.graph, options, local_host(REFERENCE_SPEED))
     for limit in _configuration_limits(captured, cluster):
         terminal.say(limit)
-    with Planner(options.model) as planner:  # Its process loads JAX and cvxpy while the pilot runs.
-        from pyflink_panda.pipeline.measure import measure  # Slow to import, and a tiny job must not wait.
+    solve = planner().solve  # Its process loads JAX and cvxpy while the pilot runs.
+    from pyflink_panda.pipeline.measure import measure  # Slow to import, and a tiny job must not wait.
 
-        profile, host = measure(captured, options, terminal)
-        profile = with_observed_costs(profile, captured.graph, job_name, terminal.say)
-        context = PlanningContext(captured.graph, profile, options, cluster)
-        with terminal.progress("solving"):
-            plan = make_plan(context, host, planner.solve, with_curve=bool(command))
+    profile, host = measure(captured, options, terminal)
+    profile = with_observed_costs(profile, captured.graph, job_name, terminal.say)
+    context = PlanningContext(captured.graph, profile, options, cluster)
+    with terminal.progress("solving"):
+        plan = make_plan(context, host, solve, with_curve=bool(command))
     if command and command.disturbances:
         from pyflink_panda.pipeline.simulate import with_simulations
 

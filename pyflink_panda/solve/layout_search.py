@@ -21,9 +21,9 @@ _Item = TypeVar("_Item")
 
 _SHARE_FOR_ONE_SOLVE = 0.4
 _MOST_ROUNDS, _MOST_STEPS = 4, 16
-_MOST_CHOICES_FOR_EVERY_MODE = 100
+_MOST_CHOICES_FOR_EVERY_MODE, _FAR_BEHIND = 100, 2
 _TABLES_ERROR = 1.25  # By how much the tables may overstate the centre's own seconds.
-_SETTLED_RATIO = 1.005
+_SETTLED_RATIO, _LEAST_PROMISE = 1.005, 1.03
 _MOST_ENUMERATED = 64
 
 
@@ -96,7 +96,8 @@ class LayoutSearch:
     def improve(self, objective: Objective, rank: Rank, bounds_at: Callable[[Score], Bounds]) -> None:
         """Solves for the objective in each worker mode, and then searches locally around the best layout.
 
-        The largest problems have time only for the worker mode that leads after one solution.
+        The largest problems have time for one solution in each worker mode that is not far behind, and then
+        only for the mode that leads.
         """
 
         def best_rank(workers: Workers) -> tuple[float, ...]:
@@ -106,7 +107,8 @@ class LayoutSearch:
         solutions = {workers: self._solutions(workers, objective, rank, bounds_at) for workers in modes}
         if len(self._problem.choices) > _MOST_CHOICES_FOR_EVERY_MODE:
             for workers in modes:
-                self._add(next(solutions[workers], []))
+                if self.best(workers=workers).cost <= _FAR_BEHIND * self.least_cost:
+                    self._add(next(solutions[workers], []))
             modes = [min(modes, key=best_rank)]
         for workers in modes:
             for layouts in solutions[workers]:
@@ -136,7 +138,14 @@ class LayoutSearch:
             yield problem.with_each_candidate(solution.layout)
             if _has_settled(centre, solution, self.scores[solution.layout]):
                 return
+            if objective is Program.fastest and self._gains_nothing(solution):
+                return
             visited.append(solution.layout)
+
+    def _gains_nothing(self, solution: Solution) -> bool:
+        """Whether the solution is slower than the best layout, and its tables promised next to no gain."""
+        best = self.best()
+        return _LEAST_PROMISE * solution.seconds > best.seconds < self.scores[solution.layout].seconds
 
     def _has_scored_all(self, centre: Layout, slots: int) -> bool:
         """Whether every layout that the program could find around `centre` has a score already.

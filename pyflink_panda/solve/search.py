@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jax_model.analytical.buffers import BUFFER_BYTES, MOST_IN_A_CHANNEL
 from jax_model.prediction import CostModel, Resource
-from jax_model.workload import Layout
+from jax_model.workload import Layout, Partitioning
 from pyflink_panda.core.goal import Goal
 from pyflink_panda.core.outcome import Outcome
 from pyflink_panda.core.problem import Problem
@@ -27,6 +28,7 @@ class _ResourceRank(NamedTuple):
     """Orders the layouts that are good enough. Less is better, and an earlier field counts before a later."""
 
     strains_an_untimed_thread: bool
+    thinly_fed_bundles: int
     slots: int
     processes: int
     changes_the_job: bool
@@ -98,6 +100,7 @@ def _resources_of(problem: Problem, score: Score) -> _ResourceRank:
     has_no_goal = not (goal.is_stated or goal.is_a_bounded_run)
     return _ResourceRank(
         strains_an_untimed_thread=has_no_goal and _untimed_load(problem, score) > goal.utilization,
+        thinly_fed_bundles=_thinly_fed_bundles(problem, layout) if has_no_goal else 0,
         slots=layout.slots,
         processes=score.prediction.processes,
         changes_the_job=layout != problem.start,
@@ -109,6 +112,26 @@ def _resources_of(problem: Problem, score: Score) -> _ResourceRank:
         threads=sum(layout.parallelism[at] * count for at, count in layout.threads),
         setting_steps=sum(choice.index_in(layout) or 0 for choice in problem.settings),
         seconds=score.seconds,
+    )
+
+
+def _thinly_fed_bundles(problem: Problem, layout: Layout) -> int:
+    """How many enlarged bundles outgrow the buffers from a few senders, where there could be more senders.
+
+    A subtask that closes such a bundle holds up its senders, and so starves the other subtasks. That can
+    cost a sixth of the throughput, which the cost model does not see.
+    """
+    if layout.bundle_size <= problem.as_written.bundle_size:
+        return 0
+    stages, parallelism = problem.workload.stages, layout.parallelism
+    most = {at: choice.most for choice in problem.choices_under(layout.workers) for at in choice.stages}
+    keyed = (
+        (x.upstream, x.downstream) for x in problem.workload.links if x.partitioning is Partitioning.HASH
+    )
+    return sum(
+        layout.bundle_size * stages[up].output_bytes > parallelism[up] * MOST_IN_A_CHANNEL * BUFFER_BYTES
+        for up, down in keyed
+        if stages[down].has_bundles and parallelism[up] < parallelism[down] <= most[up]
     )
 
 

@@ -115,8 +115,9 @@ class WorkerLink:
     def _accept(self) -> None:
         while not self._closed:
             server = threading.Thread(target=self._serve, args=(self._listener.accept(),), daemon=True)
-            server.start()
-            self._servers = [*filter(threading.Thread.is_alive, self._servers), server]
+            with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread once the script has ended.
+                server.start()
+                self._servers = [*filter(threading.Thread.is_alive, self._servers), server]
 
     def _serve(self, connection: Connection) -> None:
         with connection, contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as stack:

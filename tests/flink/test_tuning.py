@@ -142,6 +142,18 @@ def test_ten_records_are_left_alone_with_no_pilot_or_solver(env, tmp_path, capsy
     )
 
 
+@pytest.mark.usefixtures("quick_solver")
+def test_with_a_goal_the_solver_loads_while_the_job_is_read(env, tmp_path, monkeypatch):
+    calls = []
+    for name in ("Planner", "capture"):
+        spied = getattr(tune, name)
+        monkeypatch.setattr(tune, name, lambda *given, n=name, f=spied: calls.append(n) or f(*given))
+    witness_job(env, tmp_path / "out")
+    with pytest.raises(SystemExit), auto_parallelism(**HINTED, dry_run=True):
+        env.execute()
+    assert calls == ["Planner", "capture"]
+
+
 HINTED = {"pilot": "off", "hint": {"Witness.cost": "10ms"}, "rate": "1M", "slots": 2}
 
 

@@ -147,22 +147,30 @@ def test_a_prediction_does_not_depend_on_the_others_in_its_batch():
         )
 
 
-def test_outside_the_corpus_the_analytical_model_carries_the_prediction_and_the_intervals_widen():
+def test_outside_the_trained_range_the_analytical_model_carries_the_prediction():
+    job, asked = chain(PYTHON, WAIT), ([layout(64, 80)], replace(HOST, cores=64))
+    unsimulated = LearnedModel(replace(SHIPPED.weights, trained_range=SHIPPED.weights.coverage))
+    plain, faded, learnt = (
+        model.predict(job, *asked)[0].throughput for model in (PLAIN, unsimulated, SHIPPED)
+    )
+    assert faded == pytest.approx(plain, rel=0.01)
+    assert np.log(learnt / plain) == pytest.approx(32 * np.log(faded / plain), rel=0.1)
+
+
+def test_outside_the_corpus_the_intervals_widen_although_such_jobs_were_simulated():
     near, far = (
         (chain(PYTHON, WAIT), layout(2, 4), TWO_CORES),
         (chain(PYTHON, WAIT), layout(64, 80), replace(HOST, cores=64)),
     )
     (inside,), (outside,) = (SHIPPED.predict(workload, [each], host) for workload, each, host in (near, far))
-    assert outside.throughput == pytest.approx(
-        PLAIN.predict(far[0], [far[1]], far[2])[0].throughput, rel=0.01
-    )
     all_measured = LearnedModel(
         replace(SHIPPED.weights, coverage=dict.fromkeys(SHIPPED.weights.coverage, 1e9))
     )
     (unwidened,) = all_measured.predict(far[0], [far[1]], far[2])
     assert outside.spread / unwidened.spread == pytest.approx(1.40, abs=0.01)  # At 32 times the cores.
     assert inside.spread == all_measured.predict(near[0], [near[1]], near[2])[0].spread < outside.spread
-    assert latency(SHIPPED, *far, 50).spread > 1.3 * latency(SHIPPED, *near, 50).spread
+    widening = latency(SHIPPED, *far, 50).spread / latency(all_measured, *far, 50).spread
+    assert widening == pytest.approx(1.40, abs=0.01)
     assert SHIPPED.extrapolations(*near) == ()
     assert SHIPPED.extrapolations(*far) == (
         "a parallelism of 80 (measured: up to a parallelism of 16)",

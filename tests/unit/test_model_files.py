@@ -23,7 +23,6 @@ from jax_model.training.predictors import log_errors, predictor_of
 from jax_model.training.samples import paced_samples, saturated_samples
 from jax_model.training.validation import Trained
 from jax_model.weights import (
-    CONSTANTS_OF_LEVERS,
     SHIPPED,
     encode_weights,
     shipped_weights,
@@ -33,6 +32,8 @@ from pyflink_panda import auto_parallelism
 from pyflink_panda.cli.app import app
 from pyflink_panda.pipeline.plan import make_plan
 from pyflink_panda.solve.planner import Planner
+
+RELEASED = Path(__file__).parent / "format_1" / "weights.npz"
 
 
 @pytest.fixture(scope="module")
@@ -115,22 +116,17 @@ def test_the_shipped_weights_are_small_and_read_back(tmp_path):
     assert SHIPPED.stat().st_size < 5e6
 
 
-def edited(**changes):
-    with np.load(SHIPPED) as stored:
+def edited(path=SHIPPED, **changes):
+    with np.load(path) as stored:
         arrays = {name: array for name, array in (dict(stored) | changes).items() if array is not None}
     np.savez(stream := io.BytesIO(), **arrays)
     return stream.getvalue()
 
 
 def test_weights_of_format_1_keep_their_constants_and_have_seen_no_threads(tmp_path):
-    newer = [*(f"constants/{name}" for name in (*CONSTANTS_OF_LEVERS, "core_queue")), "coverage/threads"]
-    (tmp_path / "old.npz").write_bytes(edited(format=1, **dict.fromkeys(newer), **{"constants/entry": 7.0}))
+    (tmp_path / "old.npz").write_bytes(edited(RELEASED, **{"constants/entry": 7.0}))
     weights = weights_from(tmp_path / "old.npz")
-    assert weights.constants == {
-        **shipped_weights().constants,
-        "entry": 7.0,
-        "core_queue": pytest.approx(0, abs=1e-6),
-    }
+    assert weights.constants == {**weights_from(RELEASED).constants, "entry": 7.0}
     assert weights.coverage["threads"] == 1
 
 
@@ -146,13 +142,26 @@ def bomb():
         (lambda: b"", "damaged"),
         (lambda: SHIPPED.read_bytes()[:-100], "damaged"),
         (lambda: edited(format=np.array([print], object)), "damaged"),
-        (lambda: edited(format=3), "format 3"),
+        (lambda: edited(format=4), "format 4"),
         (lambda: edited(**{"constants/entry": None}), "lacks 'constants/entry'"),
         (lambda: edited(**{"constants/entry": -1.0}), "positive"),
         (lambda: edited(**{"latency/Dense_0/bias": np.zeros(3)}), "floats of shape"),
+        (lambda: edited(RELEASED, **{"latency/Dense_1/kernel": np.zeros((4, 3, 16))}), "floats of shape"),
+        (lambda: edited(RELEASED, **{"latency/Dense_1/bias": np.zeros((4, 9))}), "floats of shape"),
         (bomb, "over 64 MB"),
     ],
-    ids=["empty", "cut", "pickled", "newer", "incomplete", "negative", "misshapen", "huge"],
+    ids=[
+        "empty",
+        "cut",
+        "pickled",
+        "newer",
+        "incomplete",
+        "negative",
+        "misshapen",
+        "old kernel",
+        "old bias",
+        "huge",
+    ],
 )
 def test_bad_weights_are_refused_before_any_job_starts(tmp_path, content, complaint):
     (tmp_path / "weights.npz").write_bytes(content())

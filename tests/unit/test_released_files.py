@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from graphs import HOST, discard, function, line, sink, source
 from outputs import replay
-from workloads import WAIT, chain, layout
+from workloads import PYTHON, WAIT, chain, latency, layout
 
 from jax_model.gnn.model import LearnedModel
 from jax_model.weights import shipped_weights, weights_from
@@ -63,13 +63,23 @@ def test_weights_open_with_every_array_and_take_the_shipped_constants_that_they_
         assert stored["format"] == 1
         for path in set(stored) - {"format"}:
             section, _, name = path.partition("/")
-            assert np.array_equal(getattr(weights, section)[name], stored[path]), path
+            read, written = np.asarray(getattr(weights, section)[name]), stored[path]
+            assert np.array_equal(read[read != 0], written[written != 0]), path  # Zeros widen the networks.
         added = [name for name in weights.constants if f"constants/{name}" not in stored]
     shipped = shipped_weights().constants
     assert weights.constants.keys() == shipped.keys() >= set(added) >= {"handover", "fan_out"}
     assert all(weights.constants[name] == shipped[name] for name in set(added) - {"core_queue"})
     assert weights.constants["core_queue"] < 1e-6  # Their other constants hold that wait.
     assert weights.coverage["threads"] == 1
+
+
+def test_their_networks_answer_as_they_did_before_they_were_widened():
+    model = LearnedModel(weights_from(RELEASED / "weights.npz"))
+    asked = chain(PYTHON, WAIT), layout(2, 4), replace(HOST, cores=2)
+    (prediction,) = model.predict(asked[0], [asked[1]], asked[2])
+    assert prediction.estimate == pytest.approx((176.7082, 1.155513), rel=1e-5)
+    assert latency(model, *asked, 50) == pytest.approx((4.408935, 1.369288), rel=1e-5)
+    assert model.weights.trained_range == model.weights.coverage
 
 
 def test_those_weights_predict_by_their_own_values_and_know_that_they_saw_no_threads():

@@ -106,6 +106,17 @@ def test_the_fullest_resource_sets_the_throughput(cost, workers, cores, expected
     assert found == pytest.approx(expected, rel=0.08)
 
 
+def test_a_run_that_ends_before_the_slowest_has_a_pace_is_no_faster_than_its_thread():
+    fast = Stage(Kind.MAP, python=True, cost=Cost(1e-6, 1e-6, 1e-6), output_bytes=20)
+    slow = Stage(Kind.MAP, python=True, cost=Cost(0.005), output_bytes=20)
+    job = Workload((Stage(Kind.SOURCE, output_bytes=20), fast, slow), (Link(0, 1), Link(1, 2)))
+    assert throughput(job, layout(15, 28, bundle_size=100_000)) <= 28 / 0.005
+
+
+def test_at_a_trickle_each_of_many_subtasks_still_waits_for_its_timer():
+    assert latency(chain(WAIT), layout(64), rate=0.47) == pytest.approx(1, rel=0.2)
+
+
 def test_a_hot_key_holds_the_other_subtasks_back():
     found = throughput(behind_a_key(Keys(1000, (0.5,)), PYTHON), layout(16))
     assert found == pytest.approx(100 / (0.5 + 0.5 / 16), rel=0.08)

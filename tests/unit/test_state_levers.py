@@ -14,6 +14,7 @@ from jax_model.analytical.model import AnalyticalModel
 from jax_model.workload import Kind, StateUse, Window, Workers
 from pyflink_panda.core.graph import Checkpoints, Relation, Udfs
 from pyflink_panda.core.options import Options
+from pyflink_panda.core.problem import Candidate, SettingChoice
 from pyflink_panda.core.traits import Batching, CacheEvent, Traits
 from pyflink_panda.errors import TuningError
 from pyflink_panda.levers.state_caches import STATE_CACHE
@@ -181,6 +182,25 @@ def test_an_unbounded_job_gains_and_its_latency_does_not_grow(keys):
         rates = [share * plan.forecast.throughput_as_written] * 2
         tuned, written = model.latencies(problem.workload, [plan.layout, plan.as_written], HOST, rates)
         assert tuned.value <= 1.02 * written.value
+
+
+@pytest.mark.parametrize(
+    ("record_bytes", "order", "senders"), [(100, "any", 4), (10, "any", 1), (100, "keyed", 1)]
+)
+def test_bundles_that_outgrow_one_senders_buffers_get_more_senders_if_they_may(record_bytes, order, senders):
+    """The model finds one sender as fast as four."""
+    reports = report("key", key_counts=sample_of(5000)), report("count", 1e-3, state_counts=COUNTER)
+    problem = planned(context(job(records=None), *reports, slots=4, order=order)).problem
+    source_stage, selector, *rest = problem.workload.stages
+    stages = (source_stage, replace(selector, output_bytes=record_bytes), *rest)
+    enlarged = Candidate((("bundle_size", 20_000), ("cache_size", 10_000)))
+    problem = replace(
+        problem,
+        workload=replace(problem.workload, stages=stages),
+        settings=(SettingChoice((), (enlarged,)),),
+        keeps_its_latency=False,
+    )
+    assert best_layout(problem, AnalyticalModel()).parallelism[1:3] == (senders, 4)
 
 
 def test_an_unbounded_job_keeps_bundles_that_fill_too_fast_for_any_timer_to_match():
