@@ -81,6 +81,8 @@ def _missed_latency(graph: LogicalGraph, problem: Problem, outcome: Outcome) -> 
             if problem.goal.is_latency_likely(latency)
             else "is out of reach"
         )
+        if problem.goal.rate and problem.goal.rate > outcome.rate and problem.goal.is_latency_likely(latency):
+            verdict += f", and only at {units.rate(outcome.rate)}"
         part = Part(int(outcome.waits.spent[0].sum(axis=0).argmax()))
         name = graph.shown_as(graph.operators[outcome.waits.spent[0][:, part].argmax()].id).name
         yield (
@@ -124,7 +126,7 @@ def _remedies(
         needed = prediction.share_of_cores * goal.slowness(prediction)
         if needed > 1 and not context.cluster:
             cores = problem.hardware.for_slots(planned.layout.slots).cores
-            yield f"It needs at least {math.ceil(needed * cores)} cores"
+            yield f"That rate needs at least {math.ceil(needed * cores)} cores"
         load = math.ceil(100 * goal.rate / prediction.throughput) / 100
         if not is_upper_bound and goal.rate * (prediction.spread or 1) <= prediction.throughput:
             yield f"The plan keeps up with that rate at {load:.0%} utilization: --panda-utilization {load:g}"

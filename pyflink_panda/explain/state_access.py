@@ -47,6 +47,6 @@ def held_caches(plan: Plan) -> Iterator[Note]:
     causes = list(dict.fromkeys([*objections_to_longer_bundles(plan.context), *own]))
     if causes:
         yield note(
-            "State access limits the job, but its caches or bundles stay as written:",
+            "State access limits the job, but its caches or bundles may not be enlarged:",
             *(f"  {cause}" for cause in causes),
         )

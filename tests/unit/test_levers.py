@@ -8,12 +8,15 @@ import pytest
 from graphs import HOST, context, discard, function, line, planned, report, sink, source
 from outputs import replay, save_plan
 
+from jax_model.prediction import Estimate
 from jax_model.workload import Layout, Workers
+from pyflink_panda.core import units
 from pyflink_panda.core.cluster import Cluster, TaskManager
 from pyflink_panda.core.graph import Checkpoints, OutputType
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.traits import Traits
 from pyflink_panda.errors import TuningError
+from pyflink_panda.explain.misses import _missed_latency
 from pyflink_panda.guard.rules import limits_of
 from pyflink_panda.levers.bundle_size import BUNDLE_SIZE
 from pyflink_panda.levers.flush_intervals import BUNDLE_TIME
@@ -216,7 +219,7 @@ def test_the_utilization_that_is_named_is_the_least_that_meets_the_goal():
 
 def test_the_cores_that_are_named_are_the_fewest_that_could_meet_the_goal():
     plan = planned(context(line(source(), function("a"), sink()), COMPUTING[0], rate=5000))
-    cores = int(re.search(r"It needs at least (\d+) cores", "\n".join(plan.notes[0].lines))[1])
+    cores = int(re.search(r"That rate needs at least (\d+) cores", "\n".join(plan.notes[0].lines))[1])
     for_each_core = 0.7 * plan.forecast.throughput.value / HOST.cores
     assert not plan.goal_met
     assert (cores - 1) * for_each_core < 5000 <= cores * for_each_core
@@ -238,7 +241,7 @@ def test_cores_that_are_nearly_full_are_named_and_no_more_room_is_searched_for(m
     known = context(two_maps({"pinned_by_user": True}), report("a", 0.002), report("b", 0.005), rate=2000)
     note = "\n".join(planned(known).notes[0].lines)
     assert "cores, used most" not in note
-    assert 2000 * 0.007 / 0.7 < int(re.search(r"It needs at least (\d+) cores", note)[1]) < 24
+    assert 2000 * 0.007 / 0.7 < int(re.search(r"That rate needs at least (\d+) cores", note)[1]) < 24
     assert {problem.slots for problem, *_ in searches} == {searches[0][0].slots}
     assert all(problem.usable_memory < 1 for problem, *_ in searches)
 
@@ -300,3 +303,11 @@ def test_the_guard_checks_edited_chains_and_groups(tmp_path, at, edit, objection
     path.write_text(json.dumps(document))
     with pytest.raises(TuningError, match=objection):
         replay(path, graph, Options(), None)
+
+
+def test_a_likely_latency_names_its_rate_if_that_is_below_the_goals():
+    plan = planned(context(line(source(), function("a"), sink()), COMPUTING[0], rate=5000, latency=10))
+    outcome = replace(plan.outcome, latency=Estimate(9, 2))
+    (warning,) = _missed_latency(plan.context.graph, plan.problem, outcome)
+    assert f"may be as high as 18 s, and only at {units.rate(outcome.rate)}." in warning
+    assert outcome.rate < 5000
