@@ -1,6 +1,7 @@
 """Describes layouts as graphs of operator, worker and host nodes, with no names in them.
 
-Loads are given as ratios to the bottleneck's, so that they carry over to other hardware.
+Loads are given as ratios to the bottleneck's, so that they carry over to other hardware. A new feature
+goes last in its table, where older weights get zeros for it.
 """
 
 from collections.abc import Sequence
@@ -57,11 +58,8 @@ def throughput_graphs(batch: LayoutBatch, parts: Array, bundled: Array) -> Graph
 
 def latency_graphs(batch: LayoutBatch, parts: Array, delays: Delays, rates: Array) -> Graphs:
     """The latency network's input, from the analytical model's delays."""
-    total, tick, bundles = (
-        delays.seconds.sum(axis=1, keepdims=True),
-        batch.jobs.bundle_seconds,
-        delays.bundles,
-    )
+    tick, bundles = batch.jobs.bundle_seconds, delays.bundles
+    total = delays.seconds.sum(axis=1, keepdims=True)
     loads = np.minimum(rates[:, None, None] * shared_loads(demands_of(batch, parts), batch), 1.5)
     has_bundles = batch.stages.in_a_worker & batch.placement.enters
     on_the_path = has_bundles & (delays.seconds > 0)

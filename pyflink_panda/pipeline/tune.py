@@ -8,6 +8,7 @@ from dataclasses import replace
 from jax_model.analytical.engine import REFERENCE_SPEED
 from pyflink_panda.core.cluster import Cluster
 from pyflink_panda.core.context import PlanningContext
+from pyflink_panda.core.graph import LogicalGraph
 from pyflink_panda.core.installation import why_it_cannot_plan
 from pyflink_panda.core.options import Options
 from pyflink_panda.core.plan import Plan
@@ -49,13 +50,8 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
             with planner_for(session, options) as planner:
                 job = capture(submission.environment, session.stream_hints, submission.planned)
                 captured = with_options(session, job, options)
-                for warning in (
-                    *advice.state_at_risk(captured.graph),
-                    *advice.arguments_at_risk(captured.graph),
-                ):
+                for warning in _warnings(captured.graph):
                     terminal.say(warning)
-                if notice := restoring_notice(captured.graph):
-                    terminal.say(notice)
                 if session.command and session.command.snapshot:
                     from pyflink_panda.pipeline.snapshots import take_snapshot
 
@@ -85,6 +81,14 @@ def tuned(session: Session, submission: Submission) -> Iterator[Java | None]:
         if options.dry_run:
             raise SystemExit(status if session.command else Status.DONE)
         yield stream_graph
+
+
+def _warnings(graph: LogicalGraph) -> Iterator[str]:
+    """What the user should know of the job, whatever its plan."""
+    yield from advice.state_at_risk(graph)
+    yield from advice.arguments_at_risk(graph)
+    if notice := restoring_notice(graph):
+        yield notice
 
 
 def _plan(

@@ -41,7 +41,7 @@ class LayoutSearch:
     def __init__(self, problem: Problem, model: CostModel, seconds: float) -> None:
         self._problem, self._model, self._budget_seconds = problem, model, seconds
         self._deadline = time.monotonic() + seconds
-        self.scores, self.least_cost = Scores(problem, model), math.inf
+        self.scores, self.least_cost, self._has_solved = Scores(problem, model), math.inf, False
         grid = [*(each for each in PARALLELISM_GRID if each < problem.most_slots), problem.most_slots]
         uniform = [
             problem.uniform(replace(layout, workers=workers), parallelism)
@@ -96,8 +96,8 @@ class LayoutSearch:
     def improve(self, objective: Objective, rank: Rank, bounds_at: Callable[[Score], Bounds]) -> None:
         """Solves for the objective in each worker mode, and then searches locally around the best layout.
 
-        The largest problems have time for one solution in each worker mode that is not far behind, and then
-        only for the mode that leads.
+        The largest problems have time for one solution in each worker mode, and then only for the mode that
+        leads. A mode that its first solution leaves far behind gets none for later objectives.
         """
 
         def best_rank(workers: Workers) -> tuple[float, ...]:
@@ -107,8 +107,10 @@ class LayoutSearch:
         solutions = {workers: self._solutions(workers, objective, rank, bounds_at) for workers in modes}
         if len(self._problem.choices) > _MOST_CHOICES_FOR_EVERY_MODE:
             for workers in modes:
-                if self.best(workers=workers).cost <= _FAR_BEHIND * self.least_cost:
+                is_far_behind = self.best(workers=workers).cost > _FAR_BEHIND * self.least_cost
+                if not (self._has_solved and is_far_behind):
                     self._add(next(solutions[workers], []))
+            self._has_solved = True
             modes = [min(modes, key=best_rank)]
         for workers in modes:
             for layouts in solutions[workers]:

@@ -298,7 +298,7 @@ def test_following_only_the_leading_worker_mode_loses_nothing(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     from solver import generated
 
-    hosts = Pool(((replace(HOST, cores=8, memory_bytes=56 * GB, speed=25), 8),))
+    hosts = Pool(((replace(HOST, cores=16, memory_bytes=56 * GB, speed=25), 8),))
     problem = replace(generated(110, 1000, random.Random(10)), hardware=hosts)
     scores = Scores(problem, MODEL)
     uniform, leading = (scores[best_layout(problem, MODEL, seconds)] for seconds in (0, None))
