@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -168,7 +169,9 @@ def session_cluster(folder, task_managers, settings=None):
 
         def all_registered():
             assert manager.poll() is None, printed.read_text()[-4000:]
-            return printed.read_text().count("Registering TaskManager with") >= task_managers
+            # One that waits too long for the answer registers again.
+            ids = set(re.findall(r"Registering TaskManager with ResourceID (\S+)", printed.read_text()))
+            return len(ids) >= task_managers
 
         wait_until(all_registered)
         yield cluster
