@@ -32,7 +32,7 @@ def fetches_for_a_record(batch: LayoutBatch, bundled: Array) -> Array:
 
 def commits_at_the_end(batch: LayoutBatch, bundled: Array) -> Array:
     """How many states a stage writes back at the end of a bundle of so many records."""
-    return np.asarray(np.minimum(_changed(batch, bundled), batch.jobs.cache_size))
+    return np.asarray(batch.stages.caches_state * np.minimum(_changed(batch, bundled), batch.jobs.cache_size))
 
 
 def commits_for_a_record(batch: LayoutBatch, bundled: Array) -> Array:

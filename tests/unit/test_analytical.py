@@ -11,6 +11,7 @@ from workloads import NATIVE, PYTHON, WAIT, chain, latency, layout
 
 from jax_model.analytical.barriers import barrier_seconds
 from jax_model.analytical.model import AnalyticalModel
+from jax_model.analytical.state import commits_at_the_end
 from jax_model.key_classes import class_table, distinct_among, miss_share
 from jax_model.layout_batch import layout_batch_of, stacked
 from jax_model.placement import processes_of
@@ -128,6 +129,18 @@ def test_a_pandas_aggregate_makes_no_round_trips_for_its_keys():
     )
     assert few == pytest.approx(many)
     assert many > 10 * by_row
+
+
+def test_a_pandas_aggregate_writes_no_windows_back_at_a_bundles_end():
+    window = Window("tumbling", length=1)
+    by_row, at_once = (
+        commits_at_the_end(
+            layout_batch_of(keyed(Keys(900), window=window, batched=batched), [layout(1)], HOST),
+            np.full((1, 2), 500.0),
+        )[0, 1]
+        for batched in (False, True)
+    )
+    assert (by_row, at_once) == (500, 0)
 
 
 def test_a_fetch_does_not_cost_what_the_pilots_cold_jvm_made_it_wait():
