@@ -51,11 +51,12 @@ def main():
                 saved_job(own / "plan.json"),
             )
             both = plan["predicted"]["throughput"], seen["throughput"]["observed"]
+            error = "only a bound" if plan["predicted"]["guessed"] else f"q-error {max(both) / min(both):.2f}"
             threads = max(line["threads"] for line in seen["operators"])
             print(
                 f"{turn}: {plan['slots']} slots, {threads} threads, "
                 f"predicted {both[0]:,.0f} records/s, measured {both[1]:,.0f} "
-                f"(saturated: {seen['saturated']}), q-error {max(both) / min(both):.2f}",
+                f"(saturated: {seen['saturated']}), {error}",
                 flush=True,
             )
             following.cancel(cluster, running)
