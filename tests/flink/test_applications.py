@@ -1,11 +1,15 @@
 """The benchmark applications are jobs that run, and answer as the driver needs them to."""
 
+import os
 import re
+from dataclasses import replace
 
 import pytest
 from harness import ROOT, environment, write, written
 from pyflink.common import Types
 from pyflink.datastream import DataStream
+
+from jax_model.workload import Workers
 
 pytestmark = pytest.mark.long
 
@@ -63,3 +67,16 @@ def test_the_join_finds_the_orders_that_were_paid_too_little(results):
     inputs, found = results["SQL join"]
     due, paid = ([int(line.split(",")[2]) for line in lines] for lines in inputs)
     assert sorted(int(line[0]) for line in found) == [n for n in range(RECORDS) if paid[n] * 10 < due[n]]
+
+
+def test_a_benchmark_can_start_further_jvms_after_a_run_in_its_own_process(monkeypatch):
+    for each in ("benchmarks", "examples"):
+        monkeypatch.syspath_prepend(ROOT / each)
+    from applications import APPLICATIONS
+    from measuring import piloted
+
+    with piloted(APPLICATIONS["sentiment"]) as job:
+        monkeypatch.delenv("PYFLINK_GATEWAY_DISABLED", raising=False)
+        in_this_process = replace(job.problem().as_written, workers=Workers.LOOPBACK)
+        assert len(job.results(in_this_process, RECORDS)) == RECORDS
+    assert "PYFLINK_GATEWAY_DISABLED" not in os.environ
