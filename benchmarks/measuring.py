@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 from applications.application import Application, Lines
 from bottleneck_rate import bottleneck_rate, rate_counting_stages
@@ -48,8 +47,6 @@ _SETTLED = 1.1
 # The least and the most seconds of a saturation, which ends between them as soon as it is steady.
 BRIEFLY, UNTIL_STEADY = (6, 10), (6, 40)
 _BUNDLES_IN_A_RUN = 3
-# A loopback worker leaves its variables in this process. A later child that inherits them may start no JVM.
-_keeping_the_environment = patch.dict(os.environ)
 
 
 class OfferedLoad(NamedTuple):
@@ -168,18 +165,32 @@ def piloted(application: Application) -> Iterator[PilotedApplication]:
         profile, host = measure(captured, options, SESSION.terminal)
         context = PlanningContext(captured.graph, profile, options)
 
-        @_keeping_the_environment
+        @_keeping_the_environment()
         def measured(layout: Layout, loads: Sequence[OfferedLoad]) -> tuple[float, list[DriverResult]]:
             schedule = schedule_for(application, job.problem(), layout, folder / "control", loads)
             captured.configuration.set("heartbeat.timeout", "1 h")  # It may wait long for its turn.
             return run_under_load(with_counters(captured, schedule.control), layout, schedule, sources, sink)
 
-        @_keeping_the_environment
+        @_keeping_the_environment()
         def results(layout: Layout, records: int) -> list[str]:
             inputs = zip(sources, Lines(application).texts(range(records)), strict=True)
             return lines_out(captured, layout, list(inputs), sink)
 
         yield (job := PilotedApplication(captured, context, host, measured, results))
+
+
+@contextmanager
+def _keeping_the_environment() -> Iterator[None]:
+    """Takes back the variables that a loopback worker sets. A child that inherits them may start no JVM.
+
+    The guard would take `mock.patch.dict` for a change to a library, and keep the functions in this process.
+    """
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 @contextmanager

@@ -96,7 +96,9 @@ def sustained_throughput(workload: Workload, layout: Layout, point: Measurement)
     if not (usage and point.busiest_shares and point.stage_rates):
         return point.throughput
     of_a_copy = np.array([share or 0 for share in point.busiest_shares])
-    seen = of_a_copy * [layout.threads_of(at) for at in range(len(of_a_copy))]
+    # A thread whose copy was renewed counts as several, but no busiest subtask has less than an even share.
+    threads = [layout.threads_of(at) for at in range(len(of_a_copy))]
+    seen = np.maximum(of_a_copy * threads, 1 / np.array(layout.parallelism))
     busy = of_a_copy * [
         (rate or 0) * s.cost.wall_seconds for rate, s in zip(point.stage_rates, workload.stages, strict=True)
     ]

@@ -76,6 +76,7 @@ def test_a_benchmark_can_start_further_jvms_after_a_run_in_its_own_process(monke
     from measuring import piloted
 
     with piloted(APPLICATIONS["sentiment"]) as job:
+        assert Workers.PER_SLOT in job.problem().workers
         monkeypatch.delenv("PYFLINK_GATEWAY_DISABLED", raising=False)
         in_this_process = replace(job.problem().as_written, workers=Workers.LOOPBACK)
         assert len(job.results(in_this_process, RECORDS)) == RECORDS

@@ -254,8 +254,9 @@ def test_threads_or_a_fan_out_that_cannot_be_are_refused(fields):
         in_python(**fields)
 
 
-def test_a_threads_share_of_the_calls_is_not_taken_for_its_subtasks():
-    seen = {"stage_rates": (None, None, 7000), "busiest_shares": (None, None, 1 / 8), "throughput": 7000}
+@pytest.mark.parametrize("copies", [8, 10], ids=["one for each thread", "some were renewed"])
+def test_a_threads_share_of_the_calls_is_not_taken_for_its_subtasks(copies):
+    seen = {"stage_rates": (None, None, 7000), "busiest_shares": (None, None, 1 / copies), "throughput": 7000}
     point = replace(POINT, usage=Usage(25, 0, 0.2, 0.1, 0, 0), **seen)
     (sample,) = saturated_samples([replace(in_python(threads=((2, 8),)), points=(point,))])
     assert sample.measured == 7000
