@@ -245,9 +245,9 @@ class Problem:
 
     def _ends_its_bundles_in_time(self, layout: Layout, prediction: Prediction) -> bool:
         """Under a backlog, each subtask fills its bundle, and the bottleneck has to work them all off."""
-        if layout.bundle_size <= self.as_written.bundle_size:
-            return True
         stages = self.workload.stages
+        if layout.bundle_size <= self.as_written.bundle_size or not any(stage.python for stage in stages):
+            return True
         subtasks = max(count for count, stage in zip(layout.parallelism, stages, strict=True) if stage.python)
         rate = prediction.throughput * min(stages[prediction.bottleneck[1]].inflow, 1)
         return layout.bundle_size * subtasks <= self.bundle_seconds * rate

@@ -1,6 +1,7 @@
 """The benchmarks' tables give the peers their due, and PANDA no more than its own."""
 
 import importlib
+import random
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,13 @@ def test_a_stage_that_runs_ahead_counts_only_by_what_it_takes_from_the_bottlenec
     workload, deployed = chain(asleep, asleep), layout(4, 1, workers=workers)
     (prediction,) = AnalyticalModel().predict(workload, [deployed], Host(2, 2**34, 25))
     assert bottleneck_rate(workload, prediction, [0, 300, 100]) == pytest.approx(lasting, rel=0.02)
+
+
+def test_the_storm_replay_may_try_every_setting_of_its_grid():
+    """The setting stands as a bundle size, in a job that has no Python."""
+    from storm_replay import problem_for
+
+    grid = [Layout((1, 2, 2), ("default",) * 3, Workers.PER_SLOT, setting) for setting in (10, 10**7)]
+    problem = problem_for(grid, 6, random.Random(0))
+    predictions = AnalyticalModel().predict(problem.workload, grid, problem.hardware)
+    assert list(map(problem.allows, grid, predictions)) == [True, True]
