@@ -32,7 +32,7 @@ def fetches_for_a_record(batch: LayoutBatch, bundled: Array) -> Array:
 
 def commits_at_the_end(batch: LayoutBatch, bundled: Array) -> Array:
     """How many states a stage writes back at the end of a bundle of so many records."""
-    return np.asarray(batch.stages.caches_state * np.minimum(_changed(batch, bundled), batch.jobs.cache_size))
+    return np.asarray(np.minimum(_changed(batch, bundled), batch.jobs.cache_size))
 
 
 def commits_for_a_record(batch: LayoutBatch, bundled: Array) -> Array:
@@ -53,12 +53,12 @@ def entries_beyond_the_default(batch: LayoutBatch) -> Array:
 
 
 def _changed(batch: LayoutBatch, bundled: Array) -> Array:
-    """The states that so many records of a subtask change. Each window that they open is one more."""
+    """The cached states that so many records of a subtask change. Each window that they open is one more."""
     state = batch.state
     keyed, keys = batch.stages.caches_state & state.stateful, np.zeros(bundled.shape)
     parallelism = batch.placement.parallelism[keyed]
     keys[keyed] = distinct_among(state.key_classes[keyed], bundled[keyed] * parallelism) / parallelism
-    opened = _windows_opened(batch) * bundled
+    opened = batch.stages.caches_state * _windows_opened(batch) * bundled
     return np.asarray(np.minimum(keys * state.writes + opened, np.maximum(bundled * state.writes, opened)))
 
 
