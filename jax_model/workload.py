@@ -212,6 +212,11 @@ class Workload:
     links: tuple[Link, ...]
     event_seconds_per_record: float = 0.0
 
+    def bytes_in_and_out(self, at: int) -> float:
+        """The size of a record of a stage's widest input, with the results that the stage makes of it."""
+        inputs = (self.stages[link.upstream].output_bytes for link in self.links if link.downstream == at)
+        return max(inputs, default=0) + self.stages[at].selectivity * self.stages[at].output_bytes
+
 
 class Flow(NamedTuple):
     """An edge that carries `ratio` records downstream for each input record of the stage upstream."""

@@ -89,11 +89,7 @@ def larger_bundle_sizes(context: PlanningContext, workload: Workload) -> list[in
         return []
     if any(objections_to_longer_bundles(context)):
         return []
-    record_bytes = max(
-        workload.stages[link.upstream].output_bytes + stage.output_bytes * stage.selectivity
-        for link in workload.links
-        if (stage := workload.stages[link.downstream]).python
-    )
+    record_bytes = max(workload.bytes_in_and_out(at) for at, x in enumerate(workload.stages) if x.python)
     own = context.graph.as_written.bundle_size
     return [size for size in _LARGER if size > own and size * record_bytes <= _MOST_BYTES]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jax_model.workload import Layout
+from jax_model.workload import Layout, Workload
 from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.graph import LogicalGraph, Operator
 from pyflink_panda.core.problem import Choice, Problem
@@ -22,7 +22,8 @@ from pyflink_panda.levers.lever import Lever, SavedField, SavedValues
 from pyflink_panda.levers.threads import threads_suffice
 from pyflink_panda.options import quantities
 
-LEAST_FANNED_SECONDS = 100e-6  # Anything cheaper costs less than sending its records away and back.
+LEAST_FANNED_SECONDS = 20e-6  # Twice what PyFlink itself spends on a small record.
+_SECONDS_FOR_A_BYTE = 2e-9  # Dealing and merging are not spread, and copy each byte of a record.
 
 
 class FanOutLever(Lever):
@@ -38,11 +39,10 @@ class FanOutLever(Lever):
         graph = context.graph
         groups = _fannable_groups(graph, limits)
         free = {member for group in groups for member in group.members}
-        seconds = [stage.cost.wall_seconds for stage in problem.workload.stages]
         costly = {
             each
             for each in free
-            if seconds[graph.position(each)] >= LEAST_FANNED_SECONDS
+            if outweighs_a_fan_out(problem.workload, graph.position(each))
             and not threads_suffice(context, limits, graph[each], bool(problem.goal.rate))
         }
         offered = _with_fusable_neighbours(graph, costly, free)
@@ -96,6 +96,12 @@ class FanOutLever(Lever):
     def remarks(self, graph: LogicalGraph, layout: Layout, at: int) -> Iterator[str]:
         if at in layout.fanned_out:
             yield "fanned out, and put back in order"
+
+
+def outweighs_a_fan_out(workload: Workload, at: int) -> bool:
+    """Whether a stage takes longer for a record than it takes to send that away, and its results back."""
+    moving = LEAST_FANNED_SECONDS + _SECONDS_FOR_A_BYTE * workload.bytes_in_and_out(at)
+    return workload.stages[at].cost.wall_seconds >= moving
 
 
 def why_not_fanned_out(graph: LogicalGraph, limits: Sequence[Limit], operator: Operator) -> str:

@@ -9,7 +9,7 @@ from pyflink_panda.core.context import PlanningContext
 from pyflink_panda.core.goal import Goal
 from pyflink_panda.core.problem import Choice, Problem, ThreadChoice
 from pyflink_panda.guard.limits import Limit, parallelism_groups
-from pyflink_panda.levers.fan_out import LEAST_FANNED_SECONDS, FanOutLever
+from pyflink_panda.levers.fan_out import FanOutLever, outweighs_a_fan_out
 from pyflink_panda.levers.threads import ThreadsLever, gains_from_threads
 from pyflink_panda.live.manifest import ParallelismBound, ScalingInOrder, ThreadBound
 
@@ -61,7 +61,7 @@ def thread_choices(allowed: ScalingInOrder, workload: Workload) -> tuple[ThreadC
 def worth_fanning_out(allowed: ScalingInOrder, workload: Workload) -> tuple[int, ...]:
     """The fannable stages that are costly enough, with those that are fused or tied to one."""
     free = set(allowed.fannable)
-    found = {at for at in free if workload.stages[at].cost.wall_seconds >= LEAST_FANNED_SECONDS}
+    found = {at for at in free if outweighs_a_fan_out(workload, at)}
     fused = [{link.upstream, link.downstream} for link in workload.links if link.fusable]
     for together in (*fused, *reversed(fused), *(set(each.stages) for each in allowed.bounds)):
         if together <= free and not found.isdisjoint(together):

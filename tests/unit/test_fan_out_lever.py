@@ -89,8 +89,25 @@ def test_a_topic_of_one_partition_and_strict_order_leave_it_open():
     assert fannable(single) == fannable(job(options={"order": "strict", "slots": 4})) == {"score": 4}
 
 
+@pytest.mark.parametrize("seconds", [25e-6, 50e-6, 80e-6])
+def test_a_function_of_some_tens_of_microseconds_is_fanned_out(seconds):
+    plan = planned(context(line(source(), function("score"), sink()), report("score", seconds), slots=2))
+    assert plan.layout.fanned_out == (1,)
+    assert plan.forecast.throughput.value > 1.3 * plan.forecast.throughput_as_written
+
+
+@pytest.mark.parametrize("with_large_records", ["parse", "score"])
+def test_large_records_are_dealt_out_only_for_a_function_that_takes_longer(with_large_records):
+    def offered(seconds):
+        costs = {"parse": 5e-6, "score": seconds}
+        reports = [report(x, costs[x], output_bytes=40_000 * (x == with_large_records)) for x in costs]
+        return "score" in fannable(job(*reports, before=[function("parse")]))
+
+    assert (offered(80e-6), offered(120e-6)) == (False, True)
+
+
 def test_a_cheap_function_is_fanned_out_only_beside_a_costly_one():
-    assert fannable(job(report("score", 2e-5))) == {}
+    assert fannable(job(report("score", 5e-6))) == {}
     assert set(fannable(job(before=[function("parse")], after=[function("tag")]))) == {
         "parse",
         "score",
