@@ -11,7 +11,7 @@ from timed_runs import TimedRun, timed_run
 
 PYTHON_JOBS, SQL_JOBS = (Path(__file__).with_name(f"{name}_jobs.py") for name in ("whole_job", "sql_only"))
 PREDICTED = {"onnxruntime": 15_000, "xgboost": 15_000, "lightgbm": 40_000, "async": 12_000}
-BARELY_PAYING = {"light": 550_000, "keyed": 350_000}
+CHEAP = {"light": 550_000, "keyed": 350_000}
 UNIFORM = ("1", "2", "4")
 # Millions of orders, on the heap and on RocksDB.
 SQL = {
@@ -64,8 +64,8 @@ def sql_jobs() -> None:
     print(f"SQL: median q-error {statistics.median(errors):.2f}, worst {max(errors):.2f}")
 
 
-def barely_paying_jobs() -> None:
-    for job, records in BARELY_PAYING.items():
+def cheap_jobs() -> None:
+    for job, records in CHEAP.items():
         written, tuned = (timed_run(PYTHON_JOBS, job, records, *flags) for flags in (AS_WRITTEN, TUNED))
         seconds = [run.times["running"] for run in (written, tuned)]
         print(
@@ -76,7 +76,7 @@ def barely_paying_jobs() -> None:
 
 
 def main() -> None:
-    parts = {"predicted": predicted_jobs, "sql": sql_jobs, "barely-paying": barely_paying_jobs}
+    parts = {"predicted": predicted_jobs, "sql": sql_jobs, "cheap": cheap_jobs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or onnxruntime reports to its makers.

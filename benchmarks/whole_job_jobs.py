@@ -40,7 +40,7 @@ class AddCountry(AsyncFunction):
 
 
 def hashed(number):
-    """Takes some 60 microseconds, which is little more than it takes to send a record elsewhere."""
+    """Takes some 30 microseconds, of the same order as PyFlink's own work for a record."""
     total = number
     for step in range(600):
         total = (total * 31 + step) % 1_000_003
