@@ -139,8 +139,8 @@ def repetition(
 
 
 def winner_of(runs: Sequence[PeerRun]) -> Contender:
-    """The fastest of a search's runs, halfway allowing for the cores' speed, whose reading is noisy too."""
-    best = max(runs, key=lambda run: run.throughput / run.speed**0.5)
+    """The fastest of a search's runs, halfway allowing for real cores' speed, whose reading is noisy too."""
+    best = max(runs, key=lambda run: run.throughput / (1 if run.emulated else run.speed**0.5))
     return Contender(best.layout, best.is_async)
 
 
