@@ -107,7 +107,7 @@ def test_large_records_are_dealt_out_only_for_a_function_that_takes_longer(with_
 
 
 def test_a_cheap_function_is_fanned_out_only_beside_a_costly_one():
-    assert fannable(job(report("score", 5e-6))) == {}
+    assert fannable(job(report("score", 2e-5))) == {}
     assert set(fannable(job(before=[function("parse")], after=[function("tag")]))) == {
         "parse",
         "score",
