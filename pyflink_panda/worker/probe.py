@@ -1,6 +1,7 @@
 """Runs and measures one operator's functions in the pilot, inside its worker."""
 
 import contextlib
+import gc
 import itertools
 import math
 import sys
@@ -272,6 +273,10 @@ class Probe:
             self.send_report()
             with self._runner.running(LONGEST_SETUP_SECONDS):
                 yield
+                # A full collection of what is loaded takes 70 ms or more. That is nothing in a long run, but
+                # it would swamp the few calls of a sample.
+                gc.collect()
+                gc.freeze()
             self._is_starting = False
             self.send_report()
 

@@ -1,5 +1,6 @@
 """Most share one pilot, of a job with a branch for each thing to be seen."""
 
+import gc
 import importlib
 import socket
 from types import SimpleNamespace
@@ -28,6 +29,7 @@ def pilot(tmp_path_factory):
     write(stream.filter(lambda n: n % 4 == 0).name("quarter"), folder / "sink")
     stream.key_by(lambda n: min(n % 10, 3)).process(user_code.Trail()).print()
     stream.map(user_code.Number()).print()
+    stream.filter(lambda n: n < 20).filter(lambda _: len(gc.get_objects()) < 30_000).name("tidy").print()
     for name in ("one", "another"):
         stream.rebalance().map(user_code.be_alone).name(name).print()
     stream.map(lambda n: n / 3, Types.FLOAT()).name("lossy").map(abs).print()
@@ -94,6 +96,11 @@ def test_each_of_many_slow_functions_is_measured_within_its_share_of_the_budget(
 
 def test_functions_of_different_chains_take_turns(pilot):
     assert [pilot.of[name].basis for name in ("one", "another")] == [Basis.MEASURED] * 2
+
+
+def test_a_garbage_collection_in_a_timed_call_has_few_objects_to_walk(pilot):
+    """Those that PyFlink loads took 70 ms, which made a keyed function with 78 calls ten times as dear."""
+    assert (pilot.of["tidy"].records, pilot.of["tidy"].selectivity) == (20, {"": 1.0})
 
 
 def test_selectivity_and_keys(pilot):
