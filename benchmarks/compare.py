@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import peer_summary
 import peers
 from applications import UNSEALED
 from applications.application import Application
@@ -171,7 +172,8 @@ def main() -> None:
         given.only = given.only or UNSEALED
     wanted = [peer for peer in PEERS if peer in (*(given.peer or PEERS), EXPERT)]
     runs = measure_missing(given, PeerRun, rounds, functools.partial(round_of, wanted=wanted))
-    print(*(search_table(runs) if given.search_only else tables(runs)), sep="\n")
+    shown = search_table(runs) if given.search_only else [*tables(runs), *peer_summary.tables(runs)]
+    print(*shown, sep="\n")
     if given.chart:
         chart(runs, given.chart)
 

@@ -79,7 +79,7 @@ def ratios(repetitions: list[PeerRun], peer: str, figure: str = "throughput") ->
 
 
 def tables(runs: list[PeerRun]) -> Iterator[str]:
-    peers = _peers_in(runs)
+    peers = peers_in(runs)
     columns = [*((peer, "throughput") for peer in peers), (EXPERT, "workers")]
     for cores, is_emulated in (("Real cores", False), ("Emulated cores", True)):
         by_application = repetitions_of([run for run in runs if run.emulated == is_emulated])
@@ -115,7 +115,7 @@ def search_table(runs: list[PeerRun]) -> Iterator[str]:
     yield as_a_table(["Single runs", "records/s", *_SEARCHING], rows)
 
 
-def _peers_in(runs: list[PeerRun]) -> list[str]:
+def peers_in(runs: list[PeerRun]) -> list[str]:
     """The peers that took part in the repetitions."""
     return [peer for peer in PEERS if any(peer in run.peers for run in runs if run.repeat != SEARCH)]
 
@@ -142,7 +142,7 @@ def chart(runs: list[PeerRun], path: Path) -> None:
     by_application = repetitions_of(runs)
     figure = Figure(figsize=(9, 1.6 + 0.5 * len(by_application)), layout="constrained")
     axes = figure.subplots()
-    for at, peer in enumerate(peers := _peers_in(runs)):
+    for at, peer in enumerate(peers := peers_in(runs)):
         points = [
             (ratio, row + (at - (len(peers) - 1) / 2) / 8)
             for row, repetitions in enumerate(by_application.values())

@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(autouse=True)
 def benchmarks(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    for folder in ("examples", "benchmarks"):
+        monkeypatch.syspath_prepend(ROOT / folder)
 
 
 def at(subtasks):
@@ -93,7 +94,11 @@ def test_claims_are_counted_against_what_any_deployment_met():
 
 @pytest.mark.parametrize(
     ("module", "record", "file"),
-    [("peer_results", "PeerRun", "peers.jsonl"), ("goal_results", "GoalRun", "goals.jsonl")],
+    [
+        ("peer_results", "PeerRun", "peers.jsonl"),
+        ("peer_summary", "PeerRun", "peers.jsonl"),
+        ("goal_results", "GoalRun", "goals.jsonl"),
+    ],
 )
 def test_the_manual_shows_the_committed_runs(module, record, file):
     results, lines = importlib.import_module(module), (ROOT / "benchmarks" / file).read_text().splitlines()
