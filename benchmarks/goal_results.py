@@ -111,4 +111,4 @@ def _sized(run: GoalRun) -> str:
 
 
 def _timed(run: GoalRun) -> str:
-    return "too long to tell" if run.p95_seconds is None else f"{run.p95_seconds:.2f} s"
+    return "no figure" if run.p95_seconds is None else f"{run.p95_seconds:.2f} s"
